@@ -6,18 +6,9 @@ import subprocess
 import sys
 
 import pytest
-import typer
 
-from semtemp.cli import app
 from tests.docs_examples import PAGES, blocks
-
-
-def commands(group=None, path=()):
-    for name, command in (group or typer.main.get_command(app)).commands.items():
-        yield (*path, name), command
-        if hasattr(command, "commands"):
-            yield from commands(command, (*path, name))
-
+from tests.surface import commands
 
 COMMANDS = dict(commands())
 LEAVES = {path: command for path, command in COMMANDS.items() if not hasattr(command, "commands")}
