@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.processes import cost, save_synthetic_model
 from benchmarks.timing import describe_machine, print_table
-from semtemp.models import DEFAULT_MODEL
+from semtemp.backends import DEFAULT_MODEL
 
 WIDTH, HIDDEN = 262_144, 4096
 # Running a model costs the same for each context, so a few show it. What depends on the width is all there.

@@ -7,7 +7,7 @@ import semtemp
 from benchmarks.inputs import REAL_MODEL
 from benchmarks.sampling import TEMPERATURES
 from benchmarks.timing import print_table, side_by_side
-from semtemp.models import DEFAULT_MODEL, open_model
+from semtemp.backends import DEFAULT_MODEL, open_model
 
 NEW_TOKENS = 32
 

@@ -12,8 +12,8 @@ import torch
 from benchmarks import inputs
 from benchmarks.sampling import TARGET_CATEGORIES, TARGET_WIDTH, TEMPERATURES
 from benchmarks.timing import print_table, side_by_side
-from semtemp.kernels.regime import prepare
-from semtemp.settings import Settings
+from semtemp.core.settings import Settings
+from semtemp.sampling.kernels.regime import prepare
 
 BATCHES = (1, 32, 256)
 CALLS_PER_WAIT = 10  # as in an engine, the host queues work without waiting for each result
@@ -31,7 +31,7 @@ def calls_on(logits: torch.Tensor) -> dict[str, Callable[[], object]]:
         "log_softmax": partial(torch.log_softmax, logits, -1, dtype=torch.float32),
     }
     for name, module in ("triton", "triton"), ("torch kernel", "torch"):
-        kernel = importlib.import_module(f"semtemp.kernels.{module}")
+        kernel = importlib.import_module(f"semtemp.sampling.kernels.{module}")
         calls[f"{name} draw"] = partial(kernel.sample, logits, regime, uniforms)
         calls[f"{name} log_probs"] = partial(kernel.log_probs, logits, regime)
     if find_spec("flashinfer"):

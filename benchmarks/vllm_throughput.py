@@ -14,8 +14,8 @@ from benchmarks import inputs
 from benchmarks.sampling import TARGET_CATEGORIES, TEMPERATURES
 from benchmarks.timing import describe_machine, print_table
 from semtemp import Sampler
+from semtemp.backends import DEFAULT_MODEL, open_model
 from semtemp.integrations.vllm import request_kwargs
-from semtemp.models import DEFAULT_MODEL, open_model
 from tests.engines.vllm_server import ENGINE, Server, serving
 
 BATCH, NEW_TOKENS = ENGINE["max_num_seqs"], 12

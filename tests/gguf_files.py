@@ -6,7 +6,7 @@ import sys
 import gguf
 from gguf import GGMLQuantizationType as Quantisation
 
-from semtemp.models import DEFAULT_MODEL, open_model
+from semtemp.backends import DEFAULT_MODEL, open_model
 
 
 def write_vocabulary(writer, tokenizer, width):

@@ -11,7 +11,7 @@ from tokenizers import models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from semtemp import Partition, semantic_freeze
-from semtemp.models.tokenizer import Tokenizer
+from semtemp.backends.tokenizer import Tokenizer
 
 END, MEANING = "</s>", r"Lima|Cusco|know"
 _LIMA = [

@@ -9,15 +9,15 @@ from numpy.testing import assert_allclose
 
 import semtemp
 from semtemp import Partition, Sampler
-from semtemp.completions import requests_for
-from semtemp.generation import Decoding
-from semtemp.models import open_model
-from semtemp.prompts import Prompt
+from semtemp.answers.asking import RISK, Asking
+from semtemp.answers.choosing import Choosing
+from semtemp.answers.drawing import draw
+from semtemp.answers.grouping import Grouping
+from semtemp.backends import open_model
+from semtemp.core.prompts import Prompt
+from semtemp.engine.loop import Decoding
+from semtemp.engine.requests import requests_for
 from semtemp.sentences import Candidate, choose
-from semtemp.sentences.asking import RISK, Asking
-from semtemp.sentences.choosing import Choosing
-from semtemp.sentences.drawing import draw
-from semtemp.sentences.grouping import Grouping
 from tests.grammar import MEANING, PROBS, SENTENCES, GrammarModel, chances, drawn_probs, exact
 
 FIRST_LETTER = {"extract": "^."}

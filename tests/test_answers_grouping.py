@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from semtemp.sentences import choose, encoders, group
-from semtemp.sentences.embeddings import DEFAULT_EMBEDDER, embed
-from semtemp.sentences.questions import analyse
-from semtemp.sentences.words import words_of
+from semtemp.answers import encoders
+from semtemp.answers.embeddings import DEFAULT_EMBEDDER, embed
+from semtemp.answers.questions import analyse
+from semtemp.answers.words import words_of
+from semtemp.sentences import choose, group
 
 PERU = "What is the capital of Peru?"
 DECLINES = [

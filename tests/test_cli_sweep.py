@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 import semtemp
-from semtemp.evaluation import drawing, grid, judge, vectors
-from semtemp.evaluation.local import LocalEngine
-from semtemp.evaluation.store import open_store
-from semtemp.evaluation.trials import trials_for
-from semtemp.generation import Decoding
-from semtemp.prompts import Prompt
+from semtemp.analysis.sweep import drawing, grid, judge, vectors
+from semtemp.analysis.sweep.local import LocalEngine
+from semtemp.analysis.sweep.store import open_store
+from semtemp.analysis.sweep.trials import trials_for
+from semtemp.core.prompts import Prompt
+from semtemp.engine.loop import Decoding
 from tests.conftest import assert_refused
 from tests.planted import KIND
 from tests.tiny import TOKENS, WIDTH

@@ -70,7 +70,7 @@ def test_a_forked_child_samples_with_its_own_random_numbers():
 
 def test_the_compiled_kernel_is_cached_and_needs_no_torch():
     script = """
-        from semtemp.kernels.cpu.rows import sample_rows
+        from semtemp.sampling.kernels.cpu.rows import sample_rows
         sampler.sample(logits)
         print(len(sample_rows.stats.cache_hits), "torch" in sys.modules, "transformers" in sys.modules)
     """

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from semtemp import Partition
-from semtemp.explain import Explainer, comparison
-from semtemp.settings import Settings
-from semtemp.vocabulary import Vocabulary
+from semtemp.analysis.explain import Explainer, comparison
+from semtemp.core.settings import Settings
+from semtemp.core.vocabulary import Vocabulary
 from tests.conftest import DISTILGPT2, assert_refused
 
 WEEK = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]

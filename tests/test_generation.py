@@ -6,8 +6,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import semtemp
 from semtemp import Partition, Sampler
-from semtemp.models.tokenizer import TextStream, Tokenizer
-from semtemp.prompts import Prompt
+from semtemp.backends.tokenizer import TextStream, Tokenizer
+from semtemp.core.prompts import Prompt
 from tests import tiny as shape
 from tests.tiny import save_tiny_model
 

@@ -7,8 +7,8 @@ from gguf import GGMLQuantizationType as Quantisation
 from numpy.testing import assert_allclose, assert_array_equal
 
 import semtemp
-from semtemp.models import open_model
-from semtemp.vocabulary import fingerprint
+from semtemp.backends import open_model
+from semtemp.core.vocabulary import fingerprint
 from tests.conftest import assert_refused
 from tests.gguf_files import finish, write_gguf
 from tests.tiny import save_tiny_model

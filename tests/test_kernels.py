@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare
 
 from semtemp import Partition
-from semtemp.freezing import reference_log_probs
-from semtemp.kernels import cpu, cuda_kernel
-from semtemp.kernels import torch as torch_kernel
-from semtemp.kernels.regime import prepare
-from semtemp.settings import Settings
+from semtemp.core.formula import reference_log_probs
+from semtemp.core.settings import Settings
+from semtemp.sampling.kernels import cpu, cuda_kernel
+from semtemp.sampling.kernels import torch as torch_kernel
+from semtemp.sampling.kernels.regime import prepare
 from tests.strategies import filters, rows, temperatures
 
 ALMOST_ONE = 1 - 2**-53

@@ -10,8 +10,8 @@ import safetensors.torch
 from transformers import AutoModelForCausalLM
 
 import semtemp
-from semtemp.models import open_model
-from semtemp.partitions import methods
+from semtemp.backends import open_model
+from semtemp.partitioning import methods
 from tests import tiny as shape
 from tests.conftest import DISTILGPT2
 from tests.tiny import save_tiny_model

@@ -18,17 +18,17 @@ import torch
 from filelock import FileLock
 
 import semtemp
-from semtemp.experiments import corpus as corpus_module
-from semtemp.experiments import treebank
-from semtemp.experiments.corpus import corpus_of, read_corpus
-from semtemp.experiments.lstm_evaluation import perplexity
-from semtemp.experiments.lstm_training import train
-from semtemp.experiments.recipes import RECIPES, Recipe
-from semtemp.models import open_model
-from semtemp.models.lstm_folder import read_folder
-from semtemp.models.lstm_network import LstmNetwork
-from semtemp.models.lstm_tokenizer import WordTokenizer
-from semtemp.prompts import Prompt
+from semtemp.article import corpus as corpus_module
+from semtemp.article import treebank
+from semtemp.article.corpus import corpus_of, read_corpus
+from semtemp.article.lstm_evaluation import perplexity
+from semtemp.article.lstm_training import train
+from semtemp.article.recipes import RECIPES, Recipe
+from semtemp.backends import open_model
+from semtemp.backends.lstm.folder import read_folder
+from semtemp.backends.lstm.network import LstmNetwork
+from semtemp.backends.lstm.tokenizer import WordTokenizer
+from semtemp.core.prompts import Prompt
 from tests.conftest import assert_refused
 
 CPU = torch.device("cpu")
@@ -190,7 +190,7 @@ def test_perplexity_reads_one_sequence_across_chunks(folder):
 KILLED_RUN = """
 import os, signal, sys
 from pathlib import Path
-from semtemp.experiments import lstm_training
+from semtemp.article import lstm_training
 from tests.test_lstm import trained
 
 saves, sync = iter(range(100)), os.fsync

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from semtemp import Partition, Sampler
-from semtemp.models import open_model
-from semtemp.partitions import methods
-from semtemp.partitions.surface import spelling
+from semtemp.backends import open_model
+from semtemp.partitioning import methods
+from semtemp.partitioning.surface import spelling
 from tests import tiny as shape
 from tests.conftest import DISTILGPT2, assert_refused
 from tests.planted import KIND

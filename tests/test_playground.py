@@ -15,17 +15,17 @@ from contextlib import closing, suppress
 import pytest
 
 from semtemp import Sampler
-from semtemp.completions import requests_for
-from semtemp.explain import draws
-from semtemp.generation import Decoding, complete
-from semtemp.models import open_model
-from semtemp.partitions.methods import build
-from semtemp.playground import export, workbench
-from semtemp.playground.compare import Generation
-from semtemp.playground.jobs import NotReadyError, Worker
-from semtemp.playground.shared import SharedModel
-from semtemp.playground.workbench import Workbench
-from semtemp.prompts import Prompt
+from semtemp.analysis.explain import draws
+from semtemp.apps.playground import export, workbench
+from semtemp.apps.playground.compare import Generation
+from semtemp.apps.playground.jobs import NotReadyError, Worker
+from semtemp.apps.playground.shared import SharedModel
+from semtemp.apps.playground.workbench import Workbench
+from semtemp.backends import open_model
+from semtemp.core.prompts import Prompt
+from semtemp.engine.loop import Decoding, complete
+from semtemp.engine.requests import requests_for
+from semtemp.partitioning.methods import build
 from tests.conftest import DISTILGPT2, assert_refused
 
 COMMAND = [sys.executable, "-m", "semtemp", "playground"]

@@ -1,6 +1,6 @@
 import pytest
 
-from semtemp.prompts import read_prompts
+from semtemp.runs.prompts import read_prompts
 
 MESSAGES = [{"role": "user", "content": "Hi"}]
 

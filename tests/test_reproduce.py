@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from semtemp import Partition, Sampler
-from semtemp.bootstrap import resampled_means
-from semtemp.experiments import ptb_perplexity, ptb_samples
-from semtemp.experiments.alias_corpus import with_and_without_alias
-from semtemp.experiments.corpus import corpus_of, read_corpus
-from semtemp.experiments.lstm_training import trained_model
-from semtemp.experiments.measures import entropy, estimate
-from semtemp.experiments.recipes import Recipe
+from semtemp._util.intervals import resampled_means
+from semtemp.article import ptb_perplexity, ptb_samples
+from semtemp.article.alias_corpus import with_and_without_alias
+from semtemp.article.corpus import corpus_of, read_corpus
+from semtemp.article.lstm_training import trained_model
+from semtemp.article.measures import entropy, estimate
+from semtemp.article.recipes import Recipe
 from tests.conftest import assert_refused
 
 
@@ -23,7 +23,7 @@ def rows_of(result):
 
 def table_of(cli, monkeypatch, rows, name, *arguments):
     """What the command prints for these rows, without running the experiment again."""
-    monkeypatch.setattr(f"semtemp.experiments.{name}.run", lambda *_, **__: rows)
+    monkeypatch.setattr(f"semtemp.article.{name}.run", lambda *_, **__: rows)
     return cli("reproduce", name, *arguments).stdout
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from transformers import LogitsProcessorList, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from semtemp import Partition, Sampler, semantic_freeze, softmax
-from semtemp.vocabulary import Vocabulary
+from semtemp.core.vocabulary import Vocabulary
 from tests.strategies import rows, seeds, temperatures
 
 LOGITS = np.random.default_rng(0).normal(size=(4, 6, 10))

@@ -8,10 +8,10 @@ import torch
 from scipy.stats import entropy
 
 from semtemp import Partition
-from semtemp.models import open_model
-from semtemp.models.branches import branch_logits, stepwise_logits
-from semtemp.partitions import openings, scoring, traces
-from semtemp.partitions.passages import MOST_PASSAGES, read_passages
+from semtemp.backends import open_model
+from semtemp.backends.branches import branch_logits, stepwise_logits
+from semtemp.partitioning import openings, scoring, traces
+from semtemp.partitioning.passages import MOST_PASSAGES, read_passages
 from tests.conftest import DISTILGPT2, assert_refused
 from tests.planted import KIND
 from tests.tiny import TOKENS, WIDTH, save_tiny_model

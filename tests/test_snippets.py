@@ -5,9 +5,9 @@ import shlex
 import pytest
 
 import semtemp
+from semtemp.analysis.snippets import as_flags, as_python, as_vllm_request
+from semtemp.core.settings import Settings
 from semtemp.integrations.vllm.arguments import Arguments
-from semtemp.settings import Settings
-from semtemp.snippets import as_flags, as_python, as_vllm_request
 
 NAME = "it's $(days)"
 

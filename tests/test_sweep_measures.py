@@ -6,18 +6,18 @@ import torch
 from scipy.spatial.distance import cdist
 
 from semtemp import Partition
-from semtemp.evaluation import checks, vectors, words
-from semtemp.evaluation.drawing import Sample
-from semtemp.evaluation.judge import token_losses
-from semtemp.evaluation.local import distortion
-from semtemp.evaluation.measures import Measurer
-from semtemp.evaluation.store import open_store
-from semtemp.evaluation.trials import trials_for
-from semtemp.explain import Explainer
-from semtemp.models import open_model
-from semtemp.models.losses import continuation_losses, stepwise_losses
-from semtemp.prompts import Prompt
-from semtemp.settings import Settings
+from semtemp.analysis.explain import Explainer
+from semtemp.analysis.sweep import checks, vectors, words
+from semtemp.analysis.sweep.drawing import Sample
+from semtemp.analysis.sweep.judge import token_losses
+from semtemp.analysis.sweep.local import distortion
+from semtemp.analysis.sweep.measures import Measurer
+from semtemp.analysis.sweep.store import open_store
+from semtemp.analysis.sweep.trials import trials_for
+from semtemp.backends import open_model
+from semtemp.backends.losses import continuation_losses, stepwise_losses
+from semtemp.core.prompts import Prompt
+from semtemp.core.settings import Settings
 from tests.tiny import CONTEXT, WIDTH, save_tiny_model
 
 

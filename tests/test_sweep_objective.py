@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from semtemp.bootstrap import resampled_means, widened
-from semtemp.evaluation.grid import Candidate
-from semtemp.evaluation.objective import Comparison, Goal
-from semtemp.evaluation.summary import Summary
-from semtemp.evaluation.trials import trials_for
-from semtemp.prompts import Prompt
-from semtemp.settings import Settings
+from semtemp._util.intervals import resampled_means, widened
+from semtemp.analysis.sweep.grid import Candidate
+from semtemp.analysis.sweep.objective import Comparison, Goal
+from semtemp.analysis.sweep.summary import Summary
+from semtemp.analysis.sweep.trials import trials_for
+from semtemp.core.prompts import Prompt
+from semtemp.core.settings import Settings
 
 HELD_OUT = np.arange(40) % 2 == 1
 VARIETY = Goal("variety", "loss", "names", 3.1)

@@ -6,10 +6,10 @@ import math
 import pytest
 
 from semtemp import Partition, Sampler
+from semtemp.core.settings import Settings
 from semtemp.integrations.vllm import request_kwargs
 from semtemp.integrations.vllm.arguments import Arguments
 from semtemp.integrations.vllm.served import choose, listed_digests, served_partitions
-from semtemp.settings import Settings
 
 DAYS = Partition([0, 0, 1, 4], names={"days": 0})
 

@@ -19,15 +19,15 @@ from benchmarks.answers.intervals import interval
 from benchmarks.answers.pools import FOLDER, UNHURRIED, drawn
 from benchmarks.answers.questions import Question, questions
 from benchmarks.timing import describe_machine, print_table
-from semtemp.models import DEFAULT_MODEL
-from semtemp.plots import COLOURS, check_plot, figure
-from semtemp.progress import progress
+from semtemp._util.plots import COLOURS, check_plot, figure
+from semtemp._util.progress import progress
+from semtemp.answers.asking import Asking
+from semtemp.answers.choosing import Choosing
+from semtemp.answers.embeddings import embed
+from semtemp.answers.grouping import Grouping
+from semtemp.answers.words import normalise
+from semtemp.backends import DEFAULT_MODEL
 from semtemp.sentences import Answer, Candidate
-from semtemp.sentences.asking import Asking
-from semtemp.sentences.choosing import Choosing
-from semtemp.sentences.embeddings import embed
-from semtemp.sentences.grouping import Grouping
-from semtemp.sentences.words import normalise
 
 N = 16
 DRAW_TEMPERATURE = 0.7  # the best on the tuning questions

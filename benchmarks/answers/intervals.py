@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from semtemp.bootstrap import RESAMPLES
+from semtemp._util.intervals import RESAMPLES
 
 
 def interval(statistic: Callable[[np.ndarray], float], rows: np.ndarray, form: str = ".2f") -> str:

@@ -7,15 +7,15 @@ from functools import cache
 from pathlib import Path
 
 from semtemp import Sampler
-from semtemp.completions import requests_for
-from semtemp.files import cache_folder
-from semtemp.generation import Decoding
-from semtemp.models import open_model
-from semtemp.progress import progress
-from semtemp.prompts import Prompt
-from semtemp.results import open_results, record
-from semtemp.sentences.candidates import Candidate
-from semtemp.sentences.drawing import draw
+from semtemp._util.files import cache_folder
+from semtemp._util.progress import progress
+from semtemp.answers.candidates import Candidate
+from semtemp.answers.drawing import draw
+from semtemp.backends import open_model
+from semtemp.core.prompts import Prompt
+from semtemp.engine.loop import Decoding
+from semtemp.engine.requests import requests_for
+from semtemp.runs.results import open_results, record
 
 FOLDER = cache_folder() / "answers-benchmark"
 DECODING = Decoding(max_tokens=24, stop="\n", batch_size=192)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from benchmarks.answers.questions import BREVITY
 from benchmarks.timing import describe_machine, print_table
 from semtemp import Sampler
-from semtemp.completions import requests_for
-from semtemp.generation import Decoding
-from semtemp.models import DEFAULT_MODEL, open_model
-from semtemp.prompts import Prompt
+from semtemp.answers.asking import DEFAULT_ANSWER_TOKENS, DEFAULT_CANDIDATES
+from semtemp.answers.drawing import draw
+from semtemp.answers.judges import Judges
+from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.core.prompts import Prompt
+from semtemp.engine.loop import Decoding
+from semtemp.engine.requests import requests_for
 from semtemp.sentences import group
-from semtemp.sentences.asking import DEFAULT_ANSWER_TOKENS, DEFAULT_CANDIDATES
-from semtemp.sentences.drawing import draw
-from semtemp.sentences.judges import Judges
 
 QUESTIONS = (
     "Who wrote Dracula?" + BREVITY,

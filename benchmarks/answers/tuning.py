@@ -10,7 +10,7 @@ from benchmarks.answers.intervals import interval
 from benchmarks.answers.pools import FOLDER, drawn
 from benchmarks.answers.questions import questions
 from benchmarks.timing import print_table
-from semtemp.models import DEFAULT_MODEL
+from semtemp.backends import DEFAULT_MODEL
 from semtemp.sentences import choose
 
 METHODS = ("answer", "entailment")

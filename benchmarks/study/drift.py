@@ -13,10 +13,10 @@ import semtemp
 from benchmarks.answers.intervals import interval
 from benchmarks.study import stories
 from benchmarks.timing import print_table
-from semtemp.completions import requests_for
-from semtemp.generation import Decoding, decode
-from semtemp.models import DEFAULT_MODEL, open_model
-from semtemp.prompts import Prompt
+from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.core.prompts import Prompt
+from semtemp.engine.loop import Decoding, decode
+from semtemp.engine.requests import requests_for
 
 SAMPLES, TOKENS = 4, 80
 

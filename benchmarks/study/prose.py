@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from semtemp.files import read_lines
+from semtemp._util.files import read_lines
 
 PROMPT_WORDS, REFERENCE_WORDS = 12, 24
 

@@ -1,11 +1,11 @@
 """Exact, fast temperature and semantic temperature sampling for language models."""
 
 from semtemp import sentences
-from semtemp.completions import Completion
-from semtemp.freezing import freeze, log_odds, semantic_freeze, softmax
-from semtemp.model import Model, load
-from semtemp.partition import Partition
-from semtemp.sampler import Sampler
+from semtemp.api.model import Model, load
+from semtemp.core.formula import freeze, log_odds, semantic_freeze, softmax
+from semtemp.core.partition import Partition
+from semtemp.engine.requests import Completion
+from semtemp.sampling.sampler import Sampler
 
 __all__ = [
     "Completion",

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import semtemp
-from semtemp.playground import workbench
-from semtemp.playground.server import Server
+from semtemp.apps.playground import workbench
+from semtemp.apps.playground.server import Server
 from tests.browser.markup import save_markup_model
 
 collect_ignore_glob = ["test_*.py"]

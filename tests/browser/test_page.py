@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from semtemp import Partition, Sampler
-from semtemp.playground.workbench import SCORED_CONTEXTS
+from semtemp.apps.playground.workbench import SCORED_CONTEXTS
 from tests.browser.conftest import PATIENCE
 from tests.browser.markup import MARKUP
 

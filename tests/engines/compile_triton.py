@@ -6,9 +6,9 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import JITFunction, driver
 
 from semtemp import Partition
-from semtemp.kernels import triton as kernel
-from semtemp.kernels.regime import prepare
-from semtemp.settings import Settings
+from semtemp.core.settings import Settings
+from semtemp.sampling.kernels import triton as kernel
+from semtemp.sampling.kernels.regime import prepare
 
 WIDTH = 151_936
 

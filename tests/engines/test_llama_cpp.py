@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 
 from semtemp import Partition, Sampler
+from semtemp.backends import open_model
+from semtemp.core.partition import replace
+from semtemp.core.vocabulary import Vocabulary
 from semtemp.integrations.llama_cpp import SemanticLogitsProcessor, generate_kwargs
-from semtemp.models import open_model
-from semtemp.partition import replace
-from semtemp.partitions.methods import build
-from semtemp.vocabulary import Vocabulary
+from semtemp.partitioning.methods import build
 from tests.conftest import SMOLLM
 from tests.gguf_files import write_gguf
 

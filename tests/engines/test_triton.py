@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from semtemp import Partition
-from semtemp.freezing import reference_log_probs
-from semtemp.kernels import cuda_kernel
-from semtemp.kernels.regime import prepare
-from semtemp.settings import Settings
+from semtemp.core.formula import reference_log_probs
+from semtemp.core.settings import Settings
+from semtemp.sampling.kernels import cuda_kernel
+from semtemp.sampling.kernels.regime import prepare
 from tests import test_kernels as shared
 from tests.strategies import filters, rows, temperatures
 
@@ -33,7 +33,7 @@ def kernel():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SEMTEMP_CUDA_KERNEL", "triton")
         patch.setenv("TRITON_INTERPRET", str(int(DEVICE == "cpu")))
-        assert cuda_kernel().__name__ == "semtemp.kernels.triton"
+        assert cuda_kernel().__name__ == "semtemp.sampling.kernels.triton"
         yield shared.Kernel(cuda_kernel(), DEVICE)
 
 

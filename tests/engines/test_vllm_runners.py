@@ -15,11 +15,11 @@ from vllm.v1.sample import logits_processor as v1
 from vllm.v1.worker.gpu.sample import logits_processor as v2
 
 from semtemp import Partition, Sampler
+from semtemp.core.partition import replace
+from semtemp.core.vocabulary import Vocabulary
 from semtemp.integrations.vllm import SemanticLogitsProcessor, batch, sampling_params
-from semtemp.kernels import cpu
-from semtemp.kernels import torch as torch_kernel
-from semtemp.partition import replace
-from semtemp.vocabulary import Vocabulary
+from semtemp.sampling.kernels import cpu
+from semtemp.sampling.kernels import torch as torch_kernel
 from tests.conftest import SMOLLM
 from tests.engines.vllm_inputs import samplers, save_partitions
 from tests.engines.vllm_server import ENGINE, ENVIRONMENT, PLUGIN

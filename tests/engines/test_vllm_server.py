@@ -14,14 +14,14 @@ import torch
 from numpy.testing import assert_allclose
 
 from semtemp import Partition, Sampler
-from semtemp.completions import requests_for
-from semtemp.generation import Decoding
+from semtemp.answers.drawing import draw
+from semtemp.answers.remote import open_remote
+from semtemp.backends import open_model
+from semtemp.core.prompts import Prompt
+from semtemp.core.settings import Settings
+from semtemp.engine.loop import Decoding
+from semtemp.engine.requests import requests_for
 from semtemp.integrations.vllm import request_kwargs
-from semtemp.models import open_model
-from semtemp.prompts import Prompt
-from semtemp.sentences.drawing import draw
-from semtemp.sentences.remote import open_remote
-from semtemp.settings import Settings
 from tests.conftest import SMOLLM, assert_refused
 from tests.engines.vllm_inputs import samplers, save_partitions
 from tests.engines.vllm_server import CONTEXT, serving

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from semtemp import Partition, Sampler
-from semtemp.models import open_model
+from semtemp.backends import open_model
 from tests.conftest import SMOLLM
 
 

@@ -11,30 +11,30 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from semtemp.cli import options
-from semtemp.cli.terminal import print_json, print_table, printable
-from semtemp.completions import Request, fresh_seed, requests_for
-from semtemp.generation import DEFAULT_BATCH_SIZE, Decoding
-from semtemp.models import DEFAULT_MODEL, open_model
-from semtemp.progress import progress
-from semtemp.prompts import count_prompts
-from semtemp.results import Record, open_results, record
-from semtemp.sampler import Sampler
-from semtemp.sentences.asking import (
+from semtemp._util.progress import progress
+from semtemp.answers.asking import (
     DEFAULT_ANSWER_TOKENS,
     DEFAULT_CANDIDATES,
     DEFAULT_KEY_VARIABLE,
     Asking,
     Draw,
 )
-from semtemp.sentences.candidates import Candidate
-from semtemp.sentences.choosing import Answer, Choosing
-from semtemp.sentences.drawing import draw
-from semtemp.sentences.embeddings import DEFAULT_EMBEDDER
-from semtemp.sentences.encoders import DEFAULT_ENTAILER, DEFAULT_READER
-from semtemp.sentences.grouping import DEFAULT_METHOD, MAX_CHARACTERS, Grouping
-from semtemp.sentences.stored import Pool, read_pools
-from semtemp.settings import DEFAULT_TEMPERATURE, Settings
+from semtemp.answers.candidates import Candidate
+from semtemp.answers.choosing import Answer, Choosing
+from semtemp.answers.drawing import draw
+from semtemp.answers.embeddings import DEFAULT_EMBEDDER
+from semtemp.answers.encoders import DEFAULT_ENTAILER, DEFAULT_READER
+from semtemp.answers.grouping import DEFAULT_METHOD, MAX_CHARACTERS, Grouping
+from semtemp.answers.stored import Pool, read_pools
+from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.cli import options
+from semtemp.cli.terminal import print_json, print_table, printable
+from semtemp.core.settings import DEFAULT_TEMPERATURE, Settings
+from semtemp.engine.loop import DEFAULT_BATCH_SIZE, Decoding
+from semtemp.engine.requests import Request, fresh_seed, requests_for
+from semtemp.runs.prompts import count_prompts
+from semtemp.runs.results import Record, open_results, record
+from semtemp.sampling.sampler import Sampler
 
 Answers = Iterator[tuple[Request, Answer]]
 
@@ -175,7 +175,7 @@ def ask(
                     "chat": model.tokenizer.has_chat_template if chat is None else chat,
                 }
             else:
-                from semtemp.sentences.remote import open_remote  # it needs the server extra
+                from semtemp.answers.remote import open_remote  # it needs the server extra
 
                 with _as_flags():
                     remote = stack.enter_context(

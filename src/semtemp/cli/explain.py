@@ -9,9 +9,9 @@ from typing import Annotated
 
 from typer import Option
 
-from semtemp.cli import options
-from semtemp.cli.terminal import print_json, print_table, printable
-from semtemp.explain import (
+from semtemp._util.plots import COLOURS, check_plot, figure
+from semtemp._util.progress import progress
+from semtemp.analysis.explain import (
     DEFAULT_CATEGORIES,
     DEFAULT_COMPARED_TEMPERATURE,
     DEFAULT_TOKENS,
@@ -21,11 +21,11 @@ from semtemp.explain import (
     Shares,
     comparison,
 )
-from semtemp.models import DEFAULT_MODEL, open_model
-from semtemp.partition import Partition
-from semtemp.plots import COLOURS, check_plot, figure
-from semtemp.progress import progress
-from semtemp.prompts import count_prompts
+from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.cli import options
+from semtemp.cli.terminal import print_json, print_table, printable
+from semtemp.core.partition import Partition
+from semtemp.runs.prompts import count_prompts
 
 BAR_WIDTH = 12
 SHOWN_PROMPT_LENGTH = 70

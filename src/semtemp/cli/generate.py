@@ -8,17 +8,17 @@ from typing import Annotated
 
 from typer import Option
 
+from semtemp._util.progress import progress
+from semtemp.backends import DEFAULT_MODEL, open_model
 from semtemp.cli import options, sources
 from semtemp.cli.terminal import print_json, printable
-from semtemp.completions import MAX_SAMPLES, Completion, finished, fresh_seed, in_order, requests_for
-from semtemp.generation import DEFAULT_BATCH_SIZE, DEFAULT_MAX_TOKENS, Decoding
-from semtemp.models import DEFAULT_MODEL, open_model
-from semtemp.partition import Partition
-from semtemp.partitions.cache import cached
-from semtemp.presets import PRESETS, find_preset
-from semtemp.progress import progress
-from semtemp.prompts import count_prompts
-from semtemp.results import Record, open_results, record
+from semtemp.core.partition import Partition
+from semtemp.core.presets import PRESETS, find_preset
+from semtemp.engine.loop import DEFAULT_BATCH_SIZE, DEFAULT_MAX_TOKENS, Decoding
+from semtemp.engine.requests import MAX_SAMPLES, Completion, finished, fresh_seed, in_order, requests_for
+from semtemp.partitioning.cache import cached
+from semtemp.runs.prompts import count_prompts
+from semtemp.runs.results import Record, open_results, record
 
 
 def generate(
@@ -95,7 +95,7 @@ def generate(
                 partition = cached(model, preset.method)
             source = sources.local(model, partition, settings, decoding)
         else:
-            from semtemp.server import connect  # it needs the server extra
+            from semtemp.engine.remote.vllm import connect  # it needs the server extra
 
             server = stack.enter_context(connect(server_url, model_name))
             served = Path(preset.method) if preset and not partition_file else partition_file

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from semtemp.article.recipes import DEFAULT_VOCABULARY_SIZE, MAX_SEED, MAX_VOCABULARY_SIZE, RECIPES
 from semtemp.cli import options
 from semtemp.cli.terminal import print_json, print_table, printable
-from semtemp.experiments.recipes import DEFAULT_VOCABULARY_SIZE, MAX_SEED, MAX_VOCABULARY_SIZE, RECIPES
 
 if TYPE_CHECKING:
-    from semtemp.experiments.corpus import Corpus
-    from semtemp.models.lstm import LstmModel
+    from semtemp.article.corpus import Corpus
+    from semtemp.backends.lstm.model import LstmModel
 
 app = Typer(
     no_args_is_help=True,
@@ -58,9 +58,9 @@ def train(
     """
     if (recipe := RECIPES.get(size.lower())) is None:
         raise ValueError(f"--size must be one of {', '.join(RECIPES)}, got {size!r}")
-    from semtemp.experiments import lstm_training
-    from semtemp.experiments.corpus import read_corpus
-    from semtemp.models.devices import choose_device
+    from semtemp.article import lstm_training
+    from semtemp.article.corpus import read_corpus
+    from semtemp.backends.devices import choose_device
 
     recipe, chosen = replace(recipe, epochs=epochs or recipe.epochs), choose_device(device)
     corpus, output = read_corpus(data, vocabulary_size), output.expanduser()
@@ -92,21 +92,21 @@ def evaluate(
     Example:
       semtemp lstm eval --model ptb-small
     """
-    from semtemp.experiments.corpus import corpus_for
+    from semtemp.article.corpus import corpus_for
 
     model = open_lstm(folder, device)
     _print_perplexities(model, corpus_for(model, data), ["valid", "test"], as_json)
 
 
 def open_lstm(folder: Path, device: str | None) -> "LstmModel":
-    from semtemp.models.devices import choose_device
-    from semtemp.models.lstm import LstmModel
+    from semtemp.backends.devices import choose_device
+    from semtemp.backends.lstm.model import LstmModel
 
     return LstmModel(str(folder.expanduser()), choose_device(device))
 
 
 def _print_perplexities(model: "LstmModel", corpus: "Corpus", parts: list[str], as_json: bool) -> None:
-    from semtemp.experiments.lstm_evaluation import perplexity
+    from semtemp.article.lstm_evaluation import perplexity
 
     cells = []
     for part in parts:

@@ -10,16 +10,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from semtemp.backends import DEFAULT_MODEL
+from semtemp.backends.protocol import LanguageModel
 from semtemp.cli.terminal import printable
-from semtemp.models import DEFAULT_MODEL
-from semtemp.models.protocol import LanguageModel
-from semtemp.partition import Partition, check_fit
-from semtemp.partitions.cache import cached
-from semtemp.partitions.listing import categories_of
-from semtemp.partitions.methods import DEFAULT_METHOD
-from semtemp.presets import Preset
-from semtemp.prompts import Prompt, read_prompts
-from semtemp.settings import DEFAULT_TEMPERATURE, DEFAULT_TRUNCATE, Settings
+from semtemp.core.partition import Partition, check_fit
+from semtemp.core.presets import Preset
+from semtemp.core.prompts import Prompt
+from semtemp.core.settings import DEFAULT_TEMPERATURE, DEFAULT_TRUNCATE, Settings
+from semtemp.partitioning.cache import cached
+from semtemp.partitioning.listing import categories_of
+from semtemp.partitioning.methods import DEFAULT_METHOD
+from semtemp.runs.prompts import read_prompts
 
 _UNLESS_GIVEN = f"[default: {DEFAULT_TEMPERATURE:g}]"
 

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from semtemp._util.files import check_writable
+from semtemp.backends import DEFAULT_MODEL, open_model
 from semtemp.cli import options
 from semtemp.cli.partition_score import score
 from semtemp.cli.terminal import print_json, print_table, printable
-from semtemp.files import check_writable
-from semtemp.models import DEFAULT_MODEL, open_model
-from semtemp.partition import Partition, replace
-from semtemp.partitions import methods
-from semtemp.partitions.listing import categories_of
+from semtemp.core.partition import Partition, replace
+from semtemp.partitioning import methods
+from semtemp.partitioning.listing import categories_of
 
 app = Typer(
     no_args_is_help=True,

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from semtemp.bootstrap import Estimate
+from semtemp._util.intervals import Estimate
+from semtemp._util.plots import COLOURS, check_plot, figure
+from semtemp.backends import DEFAULT_MODEL, open_model
 from semtemp.cli import options
 from semtemp.cli.terminal import print_json, print_table
-from semtemp.models import DEFAULT_MODEL, open_model
-from semtemp.partition import Partition
-from semtemp.partitions import scoring
-from semtemp.partitions.passages import read_passages
-from semtemp.plots import COLOURS, check_plot, figure
+from semtemp.core.partition import Partition
+from semtemp.partitioning import scoring
+from semtemp.partitioning.passages import read_passages
 
 
 def score(

@@ -8,10 +8,10 @@ from typing import Annotated
 from rich.console import Console
 from typer import Option
 
+from semtemp._util.errors import require
+from semtemp.apps.playground.workbench import Workbench
+from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
-from semtemp.errors import require
-from semtemp.models import DEFAULT_MODEL
-from semtemp.playground.workbench import Workbench
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 7860
@@ -43,7 +43,7 @@ def playground(
         del os.environ[name]
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     require("gradio", "playground")
-    from semtemp.playground.server import Server
+    from semtemp.apps.playground.server import Server
 
     server = Server(bench, listener)
     try:

@@ -9,13 +9,13 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option, Typer
 
+from semtemp._util.plots import check_plot
+from semtemp.article import figures
+from semtemp.article import softmax as softmax_experiment
+from semtemp.article.measures import Row
 from semtemp.cli import options
 from semtemp.cli.lstm import DATA_HELP, ModelData, ModelFolder, Seed, open_lstm
 from semtemp.cli.terminal import print_json, print_table, printable
-from semtemp.experiments import figures
-from semtemp.experiments import softmax as softmax_experiment
-from semtemp.experiments.measures import Row
-from semtemp.plots import check_plot
 
 app = Typer(
     no_args_is_help=True,
@@ -84,7 +84,7 @@ def weekday(seed: Seed = 0, plot: options.Plot = None, as_json: options.Json = F
       semtemp reproduce weekday --plot weekday.png
     """
     check_plot(plot)
-    from semtemp.experiments.weekday import run
+    from semtemp.article.weekday import run
 
     rows = run(seed)
     if not _printed_as_json(rows, as_json):
@@ -118,8 +118,8 @@ def alias(
       semtemp reproduce alias ptb --output alias-models
     """
     check_plot(plot)
-    from semtemp.experiments.alias import run
-    from semtemp.models.devices import choose_device
+    from semtemp.article.alias import run
+    from semtemp.backends.devices import choose_device
 
     with nullcontext(output) if output else tempfile.TemporaryDirectory() as folder:
         rows = run(data, epochs, Path(folder).expanduser(), seed=seed, device=choose_device(device))
@@ -149,8 +149,8 @@ def ptb(
       semtemp reproduce ptb --model ptb-small
     """
     check_plot(plot)
-    from semtemp.experiments.corpus import corpus_for
-    from semtemp.experiments.ptb import run
+    from semtemp.article.corpus import corpus_for
+    from semtemp.article.ptb import run
 
     model = open_lstm(folder, device)
     rows = run(model, corpus_for(model, data), words, seed)

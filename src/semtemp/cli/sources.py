@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from semtemp.backends.protocol import LanguageModel
 from semtemp.cli import options
-from semtemp.completions import Completion, Request
-from semtemp.generation import Decoding, decode
+from semtemp.core.partition import Partition
+from semtemp.core.settings import Settings
+from semtemp.engine.loop import Decoding, decode
+from semtemp.engine.requests import Completion, Request
 from semtemp.integrations.vllm.served import DIGEST_LENGTH, arguments_for
-from semtemp.models.protocol import LanguageModel
-from semtemp.partition import Partition
-from semtemp.results import Record
-from semtemp.sampler import Sampler
-from semtemp.settings import Settings
+from semtemp.runs.results import Record
+from semtemp.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
-    from semtemp.server import Server
+    from semtemp.engine.remote.vllm import Server
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from semtemp._util.errors import require
+from semtemp.answers.embeddings import DEFAULT_EMBEDDER
+from semtemp.backends import DEFAULT_MODEL, open_model
 from semtemp.cli import options
 from semtemp.cli.terminal import print_json, print_table, printable
-from semtemp.errors import require
-from semtemp.generation import Decoding
-from semtemp.models import DEFAULT_MODEL, open_model
-from semtemp.sentences.embeddings import DEFAULT_EMBEDDER
+from semtemp.engine.loop import Decoding
 
 if TYPE_CHECKING:
-    from semtemp.evaluation.summary import Summary
+    from semtemp.analysis.sweep.summary import Summary
 
 # Samples of each prompt, and tokens of each sample.
 USUAL_SIZE, QUICK_SIZE = (4, 48), (2, 12)
@@ -97,12 +97,12 @@ def sweep(
     for module in "matplotlib", "sacrebleu":
         require(module, "eval")
     # SciPy's statistics are slow to import, and the other commands don't need them.
-    from semtemp.evaluation import checks, grid, trials
-    from semtemp.evaluation.local import LocalEngine, precision_of
-    from semtemp.evaluation.objective import Goal
-    from semtemp.evaluation.reference import read_reference
-    from semtemp.evaluation.remote import RemoteEngine
-    from semtemp.evaluation.sweep import Sweep
+    from semtemp.analysis.sweep import checks, grid, trials
+    from semtemp.analysis.sweep.local import LocalEngine, precision_of
+    from semtemp.analysis.sweep.objective import Goal
+    from semtemp.analysis.sweep.reference import read_reference
+    from semtemp.analysis.sweep.remote import RemoteEngine
+    from semtemp.analysis.sweep.running import Sweep
 
     usual_n, usual_tokens = QUICK_SIZE if quick else USUAL_SIZE
     with options.as_flags():
@@ -134,7 +134,7 @@ def sweep(
             engine = LocalEngine(model, candidates, work.precision)
             summary, usage = work.run(engine, candidates, None if no_judge else judge or model)
         else:
-            from semtemp.server import connect  # it needs the server extra
+            from semtemp.engine.remote.vllm import connect  # it needs the server extra
 
             server = stack.enter_context(connect(server_url, model_name))
             work.prepare(candidates := candidates or grid.default_grid(list(server.digests), quick=quick))

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from semtemp.arrays import Floats, Integers
-from semtemp.errors import check_integer, require
-from semtemp.models.gguf_vocabulary import token_ids
-from semtemp.partition import check_fit
-from semtemp.sampler import Sampler
-from semtemp.vocabulary import fingerprint
+from semtemp._util.arrays import Floats, Integers
+from semtemp._util.errors import check_integer, require
+from semtemp.backends.llamacpp.vocabulary import token_ids
+from semtemp.core.partition import check_fit
+from semtemp.core.vocabulary import fingerprint
+from semtemp.sampling.sampler import Sampler
 
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
 

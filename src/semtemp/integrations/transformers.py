@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from transformers import LogitsProcessor, LogitsProcessorList
 
-from semtemp.partition import check_fit
-from semtemp.sampler import Sampler
-from semtemp.vocabulary import fingerprint
+from semtemp.core.partition import check_fit
+from semtemp.core.vocabulary import fingerprint
+from semtemp.sampling.sampler import Sampler
 
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from semtemp.settings import Settings
+from semtemp.core.settings import Settings
 
 # Each refusal starts with this, which is how a client can tell that the plugin is there.
 REFUSAL = "semtemp: "

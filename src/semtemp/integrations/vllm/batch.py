@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from semtemp.arrays import like
-from semtemp.kernels import kernel_for
-from semtemp.kernels.regime import Regime, Regimes
-from semtemp.kernels.tables import upload
+from semtemp._util.arrays import like
+from semtemp.sampling.kernels import kernel_for
+from semtemp.sampling.kernels.regime import Regime, Regimes
+from semtemp.sampling.kernels.tables import upload
 
 
 @dataclass(frozen=True)

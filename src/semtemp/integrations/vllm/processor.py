@@ -13,13 +13,13 @@ from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.sample import logits_processor as v1
 from vllm.v1.worker.gpu.sample import logits_processor as v2
 
+from semtemp.core.partition import Partition, check_fit
+from semtemp.core.settings import Settings
+from semtemp.core.vocabulary import fingerprint
 from semtemp.integrations.vllm.arguments import NEUTRAL, REFUSAL, Arguments, check_neutral
 from semtemp.integrations.vllm.batch import Group, grouped, temper_rows, temper_slots
 from semtemp.integrations.vllm.served import DIGEST_LENGTH, VARIABLE, choose, served_partitions
-from semtemp.kernels.regime import Regime, prepare
-from semtemp.partition import Partition, check_fit
-from semtemp.settings import Settings
-from semtemp.vocabulary import fingerprint
+from semtemp.sampling.kernels.regime import Regime, prepare
 
 logger = init_logger("vllm.semtemp")  # vLLM prints only the loggers under its own name
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from semtemp.integrations.vllm.arguments import NEUTRAL, Arguments, check_neutral
 from semtemp.integrations.vllm.served import DIGEST_LENGTH
-from semtemp.sampler import Sampler
+from semtemp.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
     from vllm import SamplingParams

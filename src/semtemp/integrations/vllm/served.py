@@ -6,9 +6,9 @@ import reprlib
 from functools import cache
 from pathlib import Path
 
+from semtemp.core.partition import Partition
+from semtemp.core.settings import Settings
 from semtemp.integrations.vllm.arguments import Arguments
-from semtemp.partition import Partition
-from semtemp.settings import Settings
 
 VARIABLE = "SEMTEMP_PARTITION"
 DEFAULT_NAME = "default"

@@ -1,0 +1,1 @@
+"""Ways to see what a sampler does: one step explained, and sweeps."""

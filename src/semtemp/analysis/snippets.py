@@ -1,0 +1,45 @@
+"""Settings as users write them: flags, Python and a vLLM request."""
+
+import math
+import shlex
+from typing import Any
+
+from semtemp.core.settings import DEFAULT_TRUNCATE, Settings
+from semtemp.integrations.vllm.arguments import Arguments
+from semtemp.integrations.vllm.requests import kwargs_for
+
+
+def as_flags(settings: Settings) -> str:
+    """Quoted for a POSIX shell."""
+    words = []
+    for name, value in _worth_saying(settings).items():
+        if name == "overrides":
+            for key, temperature in value.items():
+                words += [
+                    "--override",
+                    f"{key if isinstance(key, str) else f'category:{key}'}={temperature}",
+                ]
+        else:
+            words += [f"--{name.replace('_', '-')}", str(value).removesuffix(".0")]
+    return shlex.join(words)
+
+
+def as_python(settings: Settings, partition: str = "model.partition()") -> str:
+    """`partition` is an expression, which is left out if the settings need none."""
+
+    def literal(value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items()) + "}"
+        return 'float("inf")' if value == math.inf else repr(value)
+
+    arguments = [f"{name}={literal(value)}" for name, value in _worth_saying(settings).items()]
+    return f"semtemp.Sampler({', '.join([partition] * bool(settings.semantic) + arguments)})"
+
+
+def as_vllm_request(settings: Settings, partition: str | None = None) -> dict[str, Any]:
+    """The sampling fields of a request's body. `partition` is the server's name for it."""
+    return dict(kwargs_for(Arguments(settings, partition))["extra_body"])
+
+
+def _worth_saying(settings: Settings) -> dict[str, Any]:
+    return {name: value for name, value in settings.given().items() if value != DEFAULT_TRUNCATE}

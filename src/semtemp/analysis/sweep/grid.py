@@ -1,0 +1,152 @@
+"""The settings that a sweep compares, in families of equal size."""
+
+import itertools
+import math
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from semtemp._util.files import read_toml
+from semtemp.analysis.snippets import as_flags
+from semtemp.core.settings import Settings
+
+# The partitions that a grid can name without a file. Ten random categories pool about as much of a model's
+# choice as the learned ones do.
+BUILT_IN: dict[str, dict[str, int]] = {
+    "learned": {},
+    "kmeans": {},
+    "random": {"categories": 10},
+    "surface": {},
+    "names": {},
+}
+DEFAULT_PARTITIONS = ("learned", "kmeans", "random")
+MAX_SETTINGS = 2000
+MAX_NAME_LENGTH = 60
+KEYS = (*(field.name for field in fields(Settings)), "partition", "shuffled")
+EXAMPLE = "[cool] and below it temperature = [0.5, 0.7]"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One setting of one family. `partition` is a name or a file, whose tokens may be `shuffled`."""
+
+    family: str
+    settings: Settings
+    partition: str | None = None
+    shuffled: bool = False
+
+    @property
+    def kind(self) -> str:
+        """Either "plain", "semantic", or "control" for two temperatures on categories that mean nothing."""
+        if self.partition is None:
+            return "plain"
+        return "control" if self.shuffled or Path(self.partition).name.startswith("random") else "semantic"
+
+    @property
+    def label(self) -> str:
+        """The settings in short, for a table."""
+        short = {
+            "--category-temperature": "T1",
+            "--token-temperature": "T2",
+            "--temperature": "T",
+            "--truncate": "",
+        }
+        words = (short.get(word, word.removeprefix("--")) for word in as_flags(self.settings).split())
+        return " ".join(filter(None, words))
+
+    def as_json(self) -> dict[str, Any]:
+        settings = self.settings.as_json()
+        return {"family": self.family, "kind": self.kind, "partition": self.partition, "settings": settings}
+
+
+def default_grid(partitions: Sequence[str] = DEFAULT_PARTITIONS, *, quick: bool = False) -> list[Candidate]:
+    families: dict[str, dict[str, Any]] = {
+        "temperature": {"temperature": [0.4, 0.6, 0.75, 0.9, 1.0, 1.2]},
+        "top-k": {"temperature": [1.0, 1.5], "top_k": [4, 20, 100]},
+        "top-p": {"temperature": [1.0, 1.3], "top_p": [0.5, 0.8, 0.95]},
+        "min-p": {"temperature": [1.0, 2.0], "min_p": [0.2, 0.08, 0.02]},
+    }
+    for name in partitions:
+        alone = {"partition": name, "category_temperature": [0.5, 1.0], "token_temperature": [0.5, 0.9, 1.2]}
+        filtered = alone | {"token_temperature": [0.7, 1.2, 2.0], "min_p": 0.02}
+        families[name] = alone
+        families[f"{name}, min-p after"] = filtered
+        families[f"{name}, min-p before"] = filtered | {"truncate": "before"}
+    grid = _candidates(families)
+    return [one for place, one in enumerate(grid) if place % 6 in (1, 4)] if quick else grid
+
+
+def read_grid(path: Path) -> list[Candidate]:
+    """A TOML file with a table for each family, whose lists are combined in every way.
+
+    An array of tables joins several such products. Partition files are found from the grid's folder.
+    """
+
+    def located(one: Candidate) -> Candidate:
+        if one.partition is None or one.partition in BUILT_IN:
+            return one
+        file = path.parent / Path(one.partition).expanduser()
+        return Candidate(one.family, one.settings, str(file), one.shuffled) if file.exists() else one
+
+    families = read_toml(path, EXAMPLE)
+    try:
+        return list(map(located, _candidates(families)))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _candidates(families: Mapping[str, Any]) -> list[Candidate]:
+    products: dict[str, list[dict[str, list[Any]]]] = {}
+    for family, tables in families.items():
+        if not family.isprintable() or not 0 < len(family) <= MAX_NAME_LENGTH:
+            raise ValueError(f"{reprlib.repr(family)} must be 1 to {MAX_NAME_LENGTH} printable characters")
+        tables = tables if isinstance(tables, list) and tables else [tables]
+        if not all(isinstance(table, dict) for table in tables):
+            raise ValueError(f"{family} stands outside a family; write {EXAMPLE}")
+        products[family] = [_choices(family, table) for table in tables]
+    sizes = {name: sum(math.prod(map(len, t.values())) for t in tables) for name, tables in products.items()}
+    if len(sizes) < 2:
+        raise ValueError(f"a sweep compares at least two families, got {len(sizes)}; write {EXAMPLE}")
+    if sum(sizes.values()) > MAX_SETTINGS:
+        raise ValueError(f"it makes {sum(sizes.values()):,} settings; the limit is {MAX_SETTINGS:,}")
+    if len(set(sizes.values())) > 1:
+        counts = ", ".join(f"{name} has {size}" for name, size in sizes.items())
+        raise ValueError(f"more tries would favour a family, so give each as many settings: {counts}")
+    return [
+        _candidate(family, dict(zip(table, values, strict=True)))
+        for family, tables in products.items()
+        for table in tables
+        for values in itertools.product(*table.values())
+    ]
+
+
+def _choices(family: str, table: Mapping[str, Any]) -> dict[str, list[Any]]:
+    choices = {}
+    for written, values in table.items():
+        key = written.lower().replace("-", "_")
+        if key not in KEYS:
+            raise ValueError(f"[{family}] has no setting {written!r}; there are {', '.join(KEYS)}")
+        if key in choices or values == []:
+            raise ValueError(f"[{family}] must give {key} once, with at least one value")
+        choices[key] = values if isinstance(values, list) else [values]
+    return choices
+
+
+def _candidate(family: str, values: dict[str, Any]) -> Candidate:
+    partition, shuffled = values.pop("partition", None), values.pop("shuffled", False)
+    try:
+        if not isinstance(partition, str | None) or not isinstance(shuffled, bool):
+            given = reprlib.repr((partition, shuffled))
+            raise ValueError(f"partition must be a name or a file, and shuffled true or false, got {given}")
+        if isinstance(values.get("truncate"), str):
+            values["truncate"] = values["truncate"].lower()
+        settings = Settings(**values)
+        if not settings.semantic and (partition or shuffled):
+            raise ValueError("a partition needs category_temperature, token_temperature or overrides")
+    except ValueError as error:
+        raise ValueError(f"[{family}]: {error}") from None
+    if partition and partition.lower() in BUILT_IN:
+        partition = partition.lower()
+    return Candidate(family, settings, (partition or "learned") if settings.semantic else None, shuffled)

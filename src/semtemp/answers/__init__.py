@@ -1,0 +1,1 @@
+"""Whole answers: drawing candidates, grouping them by meaning, and choosing among them."""

@@ -1,0 +1,199 @@
+"""The two temperatures over a set of candidates: first a meaning, then its wording."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from semtemp._util.arrays import Floats, Integers
+from semtemp._util.errors import check_integer, check_number
+from semtemp.answers.candidates import Candidate
+from semtemp.answers.grouping import Grouping, as_list, check_question
+from semtemp.answers.typicality import typicality
+from semtemp.core.formula import semantic_freeze, softmax
+from semtemp.core.partition import Partition
+from semtemp.core.settings import DEFAULT_TEMPERATURE, Settings
+from semtemp.engine.requests import fresh_seed
+
+
+@dataclass(frozen=True)
+class Wording:
+    text: str
+    count: int  # how often it was drawn
+    probability: float  # of being the answer, after both temperatures
+    cut_off: bool
+
+
+@dataclass(frozen=True)
+class Meaning:
+    share: float  # of the candidates that are not empty
+    probability: float  # of being the answer's, after the category temperature
+    wordings: tuple[Wording, ...]  # the likeliest first
+
+    @property
+    def text(self) -> str:
+        return self.wordings[0].text
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The chosen wording, and the meanings that it was chosen from, the largest first.
+
+    `text` is None for an abstention. `confidence` is the share of the answer's meaning, or else the largest
+    share. `entropy` is that of the shares, in nats. `candidates` counts the draws, and `empty`, `cut_off` and
+    `too_long` those among them. `tokens` is their cost, if known. `ranking` says what ranked the wordings.
+    """
+
+    text: str | None
+    confidence: float
+    entropy: float
+    meanings: tuple[Meaning, ...] = field(repr=False)
+    candidates: int = field(repr=False)
+    empty: int = field(repr=False)
+    cut_off: int = field(repr=False)
+    too_long: int = field(repr=False)
+    tokens: int | None = field(repr=False)
+    ranking: Literal["probability", "typicality"] = field(repr=False)
+
+    @property
+    def abstained(self) -> bool:
+        return self.text is None
+
+    def __str__(self) -> str:
+        return self.text or ""
+
+
+@dataclass(frozen=True)
+class Choosing:
+    """How to choose among candidates."""
+
+    category_temperature: float = DEFAULT_TEMPERATURE
+    token_temperature: float = DEFAULT_TEMPERATURE
+    min_confidence: float = 0.0
+    grouping: Grouping = field(default_factory=Grouping)
+
+    def __post_init__(self) -> None:
+        for name, highest in (
+            ("category_temperature", math.inf),
+            ("token_temperature", math.inf),
+            ("min_confidence", 1),
+        ):
+            object.__setattr__(self, name, check_number(name, getattr(self, name), highest))
+
+    def as_json(self) -> dict[str, Any]:
+        both = Settings(
+            category_temperature=self.category_temperature, token_temperature=self.token_temperature
+        )
+        temperatures = {name: value for name, value in both.as_json().items() if name != "truncate"}
+        return {**temperatures, "min_confidence": self.min_confidence, **self.grouping.as_json()}
+
+    def labels(self, candidates: Sequence[Candidate], question: str | None) -> list[int]:
+        """The groups of the candidates that are not empty."""
+        return self.grouping.labels([one.text.strip() for one in candidates if one.text.strip()], question)
+
+    def answer(self, candidates: Sequence[Candidate], labels: Sequence[int], seed: int) -> Answer:
+        usable = [one for one in candidates if one.text.strip()]
+        has_probs = all(one.log_prob is not None for one in usable)
+        meanings = self._meanings(usable, labels, has_probs) if usable else ()
+        options = [(meaning, wording) for meaning in meanings for wording in meaning.wordings]
+        text, confidence = None, meanings[0].share if meanings else 0.0
+        if (probs := np.array([wording.probability for _, wording in options])).any():
+            meaning, wording = options[np.random.default_rng(seed).choice(len(probs), p=probs / probs.sum())]
+            text, confidence = wording.text, meaning.share
+        costs = [one.tokens for one in candidates if one.tokens is not None]
+        return Answer(
+            text,
+            confidence,
+            sum((meaning.share * math.log(1 / meaning.share) for meaning in meanings), 0.0),
+            meanings,
+            candidates=len(candidates),
+            empty=len(candidates) - len(usable),
+            cut_off=sum(one.cut_off for one in candidates),
+            too_long=sum(self.grouping.is_too_long(one.text) for one in usable),
+            tokens=sum(costs) if len(costs) == len(candidates) else None,
+            ranking="probability" if has_probs else "typicality",
+        )
+
+    def _meanings(
+        self, usable: list[Candidate], labels: Sequence[int], has_probs: bool
+    ) -> tuple[Meaning, ...]:
+        members: defaultdict[int, list[Candidate]] = defaultdict(list)
+        for label, one in sorted(zip(labels, usable, strict=True), key=lambda pair: pair[1].text):
+            members[label].append(one)
+        groups = [_wordings(some, has_probs, self.token_temperature) for some in members.values()]
+        counts = [sum(wording.count for wording in wordings) for wordings, _ in groups]
+        # Of two meanings with one share, the one with the likelier wording leads.
+        order = sorted(range(len(groups)), key=lambda i: (-counts[i], -groups[i][1]))
+        ranked = [groups[i][0] for i in order]
+        shares = np.array(counts)[order] / len(usable)
+        ranks = np.repeat(np.arange(len(ranked)), [len(wordings) for wordings in ranked])
+        within = np.array([wording.probability for wordings in ranked for wording in wordings])
+        probs = iter(self._freeze(shares, ranks, within).tolist())
+        meanings = []
+        for share, wordings in zip(shares.tolist(), ranked, strict=True):
+            frozen = tuple(replace(wording, probability=next(probs)) for wording in wordings)
+            meanings.append(Meaning(share, min(sum(wording.probability for wording in frozen), 1.0), frozen))
+        return tuple(meanings)
+
+    def _freeze(self, shares: Floats, ranks: Integers, within: Floats) -> Floats:
+        barred = shares < self.min_confidence
+        if self.category_temperature == 0:  # or a tie would be settled by the rounding of `within`
+            barred[1:] = True
+        if barred.all():
+            return np.zeros(len(within))
+        partition = Partition(ranks, excluded=np.flatnonzero(barred[ranks]))
+        # `within` is already at the token temperature, which only the importance weights can apply.
+        return np.asarray(semantic_freeze(shares[ranks] * within, partition, self.category_temperature, 1))
+
+
+def _wordings(members: list[Candidate], has_probs: bool, temperature: float) -> tuple[list[Wording], float]:
+    """One meaning's wordings, with their probabilities within it, and the first one's log-probability."""
+    texts = [one.text.strip() for one in members]
+    if has_probs:
+        log_p = np.array([one.log_prob for one in members], float)
+        log_q = np.array(
+            [one.log_prob if one.draw_log_prob is None else one.draw_log_prob for one in members], float
+        )
+    else:
+        log_p = log_q = typicality(texts)
+    whole = {text for text, one in zip(texts, members, strict=True) if not one.cut_off}
+    if whole:  # a cut-off text has voted, but its probability is only that of a start
+        log_p = np.where([one.cut_off for one in members], -np.inf, log_p)
+    gaps = log_p - log_p.max()
+    if temperature == 0:
+        weights = softmax(gaps, 0)
+    else:  # p ** (1 / T) / q for each draw, so that a text's copies add up to its count times that
+        with np.errstate(over="ignore", invalid="ignore"):
+            weights = softmax(np.where(gaps == -np.inf, -np.inf, gaps / temperature - log_q))
+    totals: defaultdict[str, float] = defaultdict(float)
+    for row in np.argsort(-log_p, kind="stable"):
+        totals[texts[row]] += float(weights[row])
+    counts = Counter(texts)
+    wordings = [Wording(text, counts[text], total, text not in whole) for text, total in totals.items()]
+    return wordings, float(log_p.max())
+
+
+def choose(
+    candidates: Iterable[str | Candidate],
+    question: str | None = None,
+    *,
+    category_temperature: float = DEFAULT_TEMPERATURE,
+    token_temperature: float = DEFAULT_TEMPERATURE,
+    min_confidence: float = 0.0,
+    seed: int | None = None,
+    **grouping: Any,
+) -> Answer:
+    """Choose a meaning among answers that you have already drawn, and then its wording.
+
+    A meaning whose share is below `min_confidence` is never chosen, and if none is left the answer is an
+    abstention. Other keywords are those of `group`.
+    """
+    choosing = Choosing(category_temperature, token_temperature, min_confidence, Grouping(**grouping))
+    seed = fresh_seed() if seed is None else check_integer("seed", seed, 0)
+    listed = [
+        one if isinstance(one, Candidate) else Candidate(one) for one in as_list(candidates, "candidates")
+    ]
+    return choosing.answer(listed, choosing.labels(listed, check_question(question)), seed)

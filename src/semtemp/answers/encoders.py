@@ -1,0 +1,84 @@
+"""The two small models that read answers: one finds the answer in a reply, and one judges entailment."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from semtemp._util.arrays import Floats, Integers
+
+DEFAULT_READER = "distilbert/distilbert-base-cased-distilled-squad"
+DEFAULT_ENTAILER = "cross-encoder/nli-deberta-v3-xsmall"
+BATCH_SIZE = 16
+MAX_TOKENS = 512
+
+
+def read(
+    question: str, texts: Sequence[str], model: str, device: str | None
+) -> list[tuple[Integers, Floats, Floats]]:
+    """For each text: its tokens' characters [T, 2], and their scores as the answer's start and end [T]."""
+    found = {}
+    pairs = [(question, text) for text in texts]
+    for rows, encoded, output in _batches(pairs, "QuestionAnswering", model, device):
+        starts, ends = (
+            scores.float().numpy(force=True) for scores in (output.start_logits, output.end_logits)
+        )
+        for at, row in enumerate(rows):
+            inside = np.array([side == 1 for side in encoded.sequence_ids(at)])
+            found[row] = np.array(encoded.encodings[at].offsets)[inside], starts[at, inside], ends[at, inside]
+    return [found[row] for row in range(len(texts))]
+
+
+def entail(pairs: Sequence[tuple[str, str]], model: str, device: str | None) -> Floats:
+    """[len(pairs), 2]: the probabilities that the first text entails the second, and contradicts it."""
+    result = np.zeros((len(pairs), 2))
+    if not pairs:
+        return result
+    labels = _load("SequenceClassification", model, device)[1].config.id2label
+    columns = [
+        [column for column, label in labels.items() if label.lower().startswith(name)]
+        for name in ("entail", "contradict")
+    ]
+    if not columns[0]:
+        raise ValueError(
+            f"the model {model!r} has no label for entailment, only {', '.join(labels.values())}; "
+            f"name one that has, such as {DEFAULT_ENTAILER}"
+        )
+    for rows, _, output in _batches(pairs, "SequenceClassification", model, device):
+        probs = output.logits.float().softmax(-1).numpy(force=True)
+        result[rows] = np.stack([probs[:, some].sum(axis=1) for some in columns], axis=1)
+    return result
+
+
+def _batches(
+    pairs: Sequence[tuple[str, str]], task: str, model: str, device: str | None
+) -> Iterator[tuple[list[int], Any, Any]]:
+    """Pairs of like length share a batch, whatever their order."""
+    order = sorted(range(len(pairs)), key=lambda row: (len("".join(pairs[row])), pairs[row]))
+    for start in range(0, len(order), BATCH_SIZE):
+        tokenizer, module = _load(task, model, device)
+        rows = order[start : start + BATCH_SIZE]
+        limit = min(MAX_TOKENS, tokenizer.model_max_length)
+        batch = [pairs[row] for row in rows]
+        encoded = tokenizer(batch, padding=True, truncation=True, max_length=limit, return_tensors="pt")
+        yield rows, encoded, module(**encoded.to(module.device))
+
+
+@lru_cache(maxsize=4)
+def _load(task: str, name: str, device: str | None) -> tuple[Any, Any]:
+    import torch
+    import transformers
+
+    from semtemp.backends.devices import choose_device
+    from semtemp.backends.hub import loading
+
+    chosen = choose_device(device)
+    with loading(name):
+        module, report = getattr(transformers, f"AutoModelFor{task}").from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
+        if report["missing_keys"]:  # transformers would fill them with random numbers
+            raise ValueError(f"it was not trained for {task}, and lacks {min(report['missing_keys'])}")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    return tokenizer, module.to(chosen).eval().requires_grad_(False)

@@ -1,0 +1,24 @@
+"""The models that grouping asks. Each is loaded when it is first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from semtemp._util.arrays import Floats, Integers
+from semtemp.answers import embeddings, encoders
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judges:
+    embedder: str = embeddings.DEFAULT_EMBEDDER
+    entailer: str = encoders.DEFAULT_ENTAILER
+    reader: str = encoders.DEFAULT_READER
+    device: str | None = None
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        return embeddings.embed(texts, self.embedder, self.device)
+
+    def entail(self, pairs: Sequence[tuple[str, str]]) -> Floats:
+        return encoders.entail(pairs, self.entailer, self.device)
+
+    def read(self, question: str, texts: Sequence[str]) -> list[tuple[Integers, Floats, Floats]]:
+        return encoders.read(question, texts, self.reader, self.device)

@@ -1,0 +1,146 @@
+"""Drawing candidates from any OpenAI-compatible server."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from semtemp.answers.candidates import Candidate
+from semtemp.core.settings import Settings, or_default
+from semtemp.engine.loop import Decoding
+from semtemp.engine.remote.connection import Connection, message_of, open_connection, openai
+from semtemp.engine.requests import Request
+
+MAX_CHOICES = 16  # in one request
+ALTERNATIVES = 5  # for each token; the most that every server with log-probabilities gives
+OPTIONAL = ("n", "logprobs", "seed")  # what a server may refuse, and can do without
+
+
+class RemoteModel:
+    """Made by `open_remote`. It learns from the server's refusals and replies what not to ask for again."""
+
+    def __init__(
+        self, connection: Connection, name: str | None, settings: Settings, decoding: Decoding
+    ) -> None:
+        if unsupported := set(settings.given()) - {"temperature", "top_p", "truncate"}:
+            raise ValueError(
+                f"a server takes only temperature and top_p for the candidates; drop {min(unsupported)}"
+            )
+        self._temperature, self._top_p = or_default(settings.temperature), settings.top_p or 1.0
+        if settings.truncate != "after" or self._temperature == math.inf:
+            raise ValueError("with a server, the temperature must be finite, and truncate must be 'after'")
+        self._connection, self._decoding = connection, decoding
+        # Otherwise the few alternatives don't tell how likely the sampler was to draw a token.
+        self._refused = set() if self._temperature <= 1 and self._top_p == 1 else {"logprobs"}
+        if name is None:
+            with connection.explaining():
+                name = next(iter(connection.runner.run(connection.models(None, "an API, and name --model"))))
+        self.name: str = name
+
+    def draw(self, requests: list[Request]) -> Iterator[tuple[Request, Candidate]]:
+        """Each request with its candidate. Those that a server leaves out are asked for again."""
+        while requests:
+            size = 1 if "n" in self._refused else MAX_CHOICES
+            by_prompt = [list(some) for _, some in groupby(requests, lambda request: request.prompt_index)]
+            jobs = [some[start : start + size] for some in by_prompt for start in range(0, len(some), size)]
+            requests = []
+            for job, candidates in self._connection.each(self._ask, jobs, self._decoding.batch_size):
+                yield from zip(job, candidates, strict=False)
+                requests += job[len(candidates) :]
+
+    async def _ask(self, job: list[Request]) -> tuple[list[Request], list[Candidate]]:
+        prompt, refused = job[0].prompt, set(self._refused)
+        chat = prompt.uses_chat(self._decoding.chat, has_template=True)
+        with self._connection.explaining(f"{prompt.where}: "):
+            while True:
+                try:
+                    reply = await self._send(job, chat, refused)
+                    break
+                except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                    if not (more := _blamed(f"{error.param} {message_of(error)}", refused)):
+                        raise
+                    refused |= more
+        try:
+            candidates = [self._candidate(choice, chat) for choice in reply.choices[: len(job)]]
+        except (AttributeError, TypeError):
+            candidates = []
+        if not candidates:
+            raise ValueError(
+                f"{prompt.where}: {self._connection.url} replies without an answer; "
+                "give the address of an OpenAI-compatible API"
+            )
+        self._refused |= refused | ({"n"} if len(candidates) < len(job) else set())
+        # The server states only their sum.
+        if isinstance(cost := getattr(getattr(reply, "usage", None), "completion_tokens", None), int):
+            candidates = [replace(one, tokens=0 if at else cost) for at, one in enumerate(candidates)]
+        return job, candidates
+
+    async def _send(self, job: list[Request], chat: bool, refused: set[str]) -> Any:
+        limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
+        body: dict[str, Any] = {
+            "model": self.name,
+            "temperature": self._temperature,
+            limit: self._decoding.max_tokens,
+        }
+        body["top_p"] = self._top_p  # also at 1, or a server would use the model's own default
+        if self._decoding.stop:
+            body["stop"] = list(self._decoding.stop)
+        if "n" not in refused and len(job) > 1:
+            body["n"] = len(job)
+        if "seed" not in refused:
+            body["seed"] = job[0].seed % 2**31
+        if "logprobs" not in refused:
+            body |= {"logprobs": True, "top_logprobs": ALTERNATIVES} if chat else {"logprobs": ALTERNATIVES}
+        client, prompt = self._connection.client, job[0].prompt
+        if chat:
+            return await client.chat.completions.create(messages=prompt.messages, **body)
+        return await client.completions.create(prompt=prompt.content, **body)
+
+    def _candidate(self, choice: Any, chat: bool) -> Candidate:
+        text = (choice.message.content or getattr(choice.message, "refusal", None)) if chat else choice.text
+        cut_off = choice.finish_reason in ("length", "content_filter")
+        try:
+            if chat:
+                steps = [
+                    (t.logprob, [o.logprob for o in t.top_logprobs or []]) for t in choice.logprobs.content
+                ]
+            else:
+                tops = [list(top.values()) for top in choice.logprobs.top_logprobs]
+                steps = list(zip(choice.logprobs.token_logprobs, tops, strict=True))
+            log_prob = sum(drawn for drawn, _ in steps) if steps else None
+            draw_log_prob = sum(_tempered(*step, self._temperature) for step in steps)
+            return Candidate(text or "", log_prob, draw_log_prob, cut_off)
+        except (AttributeError, TypeError, ValueError):  # it gives none, or none that can be used
+            return Candidate(text or "", cut_off=cut_off)
+
+
+def _tempered(drawn: float, likeliest: list[float], temperature: float) -> float:
+    """A token's log-probability at `temperature`. Below 1, the tokens that aren't listed hold little."""
+    if temperature in (0, 1):
+        return drawn * temperature
+    # Even the likeliest token can be missing: a completion lists them by their text, which bytes share.
+    is_listed = any(math.isclose(drawn, one, abs_tol=1e-4) for one in likeliest)
+    listed = likeliest if is_listed else [*likeliest, drawn]
+    return min(0.0, drawn / temperature - float(np.logaddexp.reduce(np.divide(listed, temperature))))
+
+
+def _blamed(message: str, refused: set[str]) -> set[str]:
+    """What to leave out after a refusal: the arguments that it names, or else all that are optional."""
+    named = {name for name in OPTIONAL if re.search(rf"(?<![a-z\\]){name}\b", message.lower())}
+    if "max_completion_tokens" in message and "unsupported" in message.lower():
+        named.add("max_tokens")
+    return named - refused or set(OPTIONAL) - refused
+
+
+@contextmanager
+def open_remote(
+    url: str, name: str | None, key_variable: str, settings: Settings, decoding: Decoding
+) -> Iterator[RemoteModel]:
+    """The model `name` of the server at `url`, or else its first."""
+    with open_connection(url, key_variable) as connection:
+        yield RemoteModel(connection, name, settings, decoding)

@@ -1,0 +1,1 @@
+"""The one front, which the command line and the apps call too."""

@@ -1,0 +1,199 @@
+"""What `semtemp.load` returns: a thin front over the models, the decoding loop and the partitions."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from semtemp._util.files import StrPath
+from semtemp.analysis.explain import DEFAULT_CATEGORIES, DEFAULT_TOKENS, Explainer, Explanation, comparison
+from semtemp.answers.asking import DEFAULT_ANSWER_TOKENS, DEFAULT_CANDIDATES, Asking
+from semtemp.answers.choosing import Answer, Choosing
+from semtemp.answers.drawing import draw
+from semtemp.answers.grouping import Grouping
+from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.backends.protocol import LanguageModel
+from semtemp.core.partition import Partition, as_partition
+from semtemp.core.presets import find_preset
+from semtemp.core.prompts import Messages, Prompt
+from semtemp.core.settings import DEFAULT_TEMPERATURE, Settings
+from semtemp.engine.loop import DEFAULT_BATCH_SIZE, DEFAULT_MAX_TOKENS, Decoding, complete, decode
+from semtemp.engine.requests import Completion, Request, fresh_seed, in_order, requests_for
+from semtemp.partitioning.cache import cached
+from semtemp.partitioning.methods import DEFAULT_METHOD
+from semtemp.partitioning.passages import read_passages
+from semtemp.partitioning.scoring import DEFAULT_CONTEXTS, Score, score
+from semtemp.sampling.sampler import Sampler
+
+
+class Model:
+    """A language model, from `semtemp.load`.
+
+    A prompt is text or a list of chat messages. `chat` is on when the model has a chat template. `seed`
+    defaults to the sampler's; the same seed and prompt give the same text.
+    """
+
+    def __init__(self, backend: LanguageModel) -> None:
+        self._backend = backend
+
+    @property
+    def name(self) -> str:
+        return self._backend.name
+
+    def partition(self, method: str = DEFAULT_METHOD, **settings: Any) -> Partition:
+        """This model's partition, built on first use and then cached."""
+        return cached(self._backend, method, **settings)
+
+    def preset(self, name: str, *, seed: int | None = None, **changes: Any) -> Sampler:
+        """A sampler with named settings and their partition. Other keywords replace single settings."""
+        preset = find_preset(name)
+        return Sampler(self.partition(preset.method), **preset.changed(**changes).given(), seed=seed)
+
+    def score_partitions(
+        self,
+        partitions: Partition | Sequence[Partition] | Mapping[str, Partition],
+        *,
+        text: StrPath | None = None,
+        contexts: int = DEFAULT_CONTEXTS,
+        chat: bool | None = None,
+        seed: int = 0,
+    ) -> list[Score]:
+        """Each partition's score and then its random control's, on own samples or on the file `text`."""
+        if isinstance(partitions, Mapping):
+            named = [(name, as_partition(partition)) for name, partition in partitions.items()]
+        else:
+            several = partitions if isinstance(partitions, list | tuple) else [partitions]
+            named = [(partition.method, partition) for partition in map(as_partition, several)]
+        passages = None if text is None else read_passages(text)
+        return score(self._backend, named, text=passages, contexts=contexts, chat=chat, seed=seed)
+
+    def explain(
+        self,
+        prompt: str | Messages,
+        partition: Partition | None = None,
+        *,
+        temperature: float | None = None,
+        category_temperature: float | None = None,
+        token_temperature: float | None = None,
+        overrides: Mapping[Any, float] | None = None,
+        categories: int = DEFAULT_CATEGORIES,
+        tokens: int = DEFAULT_TOKENS,
+        chat: bool | None = None,
+    ) -> Explanation:
+        """The next token's leading categories under the model and under each kind of temperature."""
+        semantic = Settings(
+            category_temperature=category_temperature,
+            token_temperature=token_temperature,
+            overrides=overrides,
+        )
+        compared = comparison(temperature, semantic)
+        partition = self.partition() if partition is None else as_partition(partition)
+        explainer = Explainer(partition, self._backend.tokenizer.vocabulary, *compared, categories, tokens)
+        return next(explainer.of_prompts(self._backend, [Prompt(prompt)], chat))
+
+    def generate(
+        self,
+        prompt: str | Messages,
+        sampler: Sampler | None = None,
+        *,
+        max_tokens: int = DEFAULT_MAX_TOKENS,
+        stop: str | Sequence[str] = (),
+        chat: bool | None = None,
+        seed: int | None = None,
+    ) -> Completion:
+        """One continuation of `prompt`."""
+        return next(
+            self.generate_many([prompt], sampler, max_tokens=max_tokens, stop=stop, chat=chat, seed=seed)
+        )
+
+    def generate_many(
+        self,
+        prompts: Iterable[str | Messages],
+        sampler: Sampler | None = None,
+        *,
+        n: int = 1,
+        max_tokens: int = DEFAULT_MAX_TOKENS,
+        stop: str | Sequence[str] = (),
+        chat: bool | None = None,
+        seed: int | None = None,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+    ) -> Iterator[Completion]:
+        """`n` continuations of each prompt, in order. Prompts are read, and batches decoded, as needed."""
+        decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, batch_size=batch_size)
+        work = _work([prompts] if isinstance(prompts, str) else prompts, n, sampler, seed)
+        return in_order(complete(self._backend, *work, decoding), n)
+
+    def stream(
+        self,
+        prompt: str | Messages,
+        sampler: Sampler | None = None,
+        *,
+        max_tokens: int = DEFAULT_MAX_TOKENS,
+        stop: str | Sequence[str] = (),
+        chat: bool | None = None,
+        seed: int | None = None,
+    ) -> Iterator[str]:
+        """The text of `generate`, in pieces as it is drawn."""
+        decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat)
+        events = decode(self._backend, *_work([prompt], 1, sampler, seed), decoding)
+        return (event for event in events if isinstance(event, str))
+
+    def ask(
+        self,
+        question: str | Messages,
+        sampler: Sampler | None = None,
+        *,
+        n: int = DEFAULT_CANDIDATES,
+        category_temperature: float = DEFAULT_TEMPERATURE,
+        token_temperature: float = DEFAULT_TEMPERATURE,
+        min_confidence: float = 0.0,
+        early_stop: bool = True,
+        max_tokens: int = DEFAULT_ANSWER_TOKENS,
+        stop: str | Sequence[str] = (),
+        chat: bool | None = None,
+        seed: int | None = None,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+        **grouping: Any,
+    ) -> Answer:
+        """Draw `n` answers with `sampler`, group them by meaning, and choose a meaning and then its wording.
+
+        The two temperatures act on that choice, as in `sentences.choose`. At category temperature 0,
+        `early_stop` draws fewer once the leader is settled. Other keywords are those of `sentences.group`.
+        """
+        if device := getattr(self._backend, "device", None):
+            grouping.setdefault("device", str(device))
+        choosing = Choosing(category_temperature, token_temperature, min_confidence, Grouping(**grouping))
+        decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, batch_size=batch_size)
+        sampler, seed = _sampler_and_seed(sampler, seed)
+        drawing = partial(draw, self._backend, sampler=sampler, decoding=decoding)
+        return Asking(choosing, n, early_stop).answer(question, drawing, seed)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}>"
+
+
+def load(
+    model: StrPath = DEFAULT_MODEL,
+    *,
+    device: str | None = None,
+    dtype: str | None = None,
+    trust_remote_code: bool = False,
+) -> Model:
+    """Open a causal language model by its hub name or folder. Its weights are read when first needed."""
+    return Model(open_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code))
+
+
+def _work(
+    prompts: Iterable[str | Messages], n: int, sampler: Sampler | None, seed: int | None
+) -> tuple[Iterator[Request], Sampler]:
+    sampler, seed = _sampler_and_seed(sampler, seed)
+    numbered = (Prompt(prompt, where=f"prompt {index}") for index, prompt in enumerate(prompts))
+    return requests_for(numbered, n, seed), sampler
+
+
+def _sampler_and_seed(sampler: Sampler | None, seed: int | None) -> tuple[Sampler, int]:
+    sampler = Sampler() if sampler is None else sampler
+    if not isinstance(sampler, Sampler):
+        raise ValueError(f"sampler must be a semtemp.Sampler, got {sampler!r}")
+    if seed is None:
+        seed = fresh_seed() if sampler.seed is None else sampler.seed
+    return sampler, seed

@@ -1,0 +1,27 @@
+"""Where a model runs, and in which precision."""
+
+import torch
+
+from semtemp._util.errors import first_line
+
+FLOAT_TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, or else CUDA if there is a GPU, or else the CPU."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.zeros(1, device=name).item()
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise ValueError(f"device {name!r} cannot be used ({first_line(error)}); try 'cpu'") from error
+    return torch.device(name)
+
+
+def choose_float_type(name: str | None, device: torch.device) -> torch.dtype | None:
+    """None stands for the type that the weights are stored in. Most CPUs are fast only in float32."""
+    if name is None:
+        return torch.float32 if device.type == "cpu" else None
+    if name not in FLOAT_TYPES:
+        raise ValueError(f"dtype must be one of {', '.join(FLOAT_TYPES)}, got {name!r}")
+    return FLOAT_TYPES[name]

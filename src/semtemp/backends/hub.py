@@ -1,0 +1,50 @@
+"""Short messages for a model that won't load, from the hub or from a folder."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub import errors as hub
+from safetensors import SafetensorError
+
+from semtemp._util.errors import first_line
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Turn whatever transformers raises while reading model `name` into one line that names the cause."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        raise ValueError(f"cannot load the model {name!r}: {_cause(name, error)}") from error
+
+
+def _cause(name: str, error: BaseException) -> str:
+    chain = [error]
+    while earlier := chain[-1].__cause__ or chain[-1].__context__:
+        chain.append(earlier)
+
+    def arose(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(link, kinds) for link in chain)
+
+    statuses = {link.response.status_code for link in chain if isinstance(link, hub.HfHubHTTPError)}
+    if any(isinstance(link, OSError) and link.errno == errno.ENOSPC for link in chain):
+        return "no space left on the disk; free some, or set HF_HOME to another disk"
+    if "trust_remote_code" in str(error):
+        return "it runs code of its own; if you trust that code, pass --trust-remote-code"
+    if arose(SafetensorError):
+        return f"its weights are cut short or damaged ({first_line(error)}); fetch them again"
+    if Path(name).is_dir():
+        return first_line(error) if (Path(name) / "config.json").exists() else "the folder has no config.json"
+    if arose(hub.GatedRepoError):
+        return "it is gated; accept its terms on the hub, then run `hf auth login`"
+    if arose(hub.HFValidationError) or (
+        statuses & {401, 403, 404} and not arose(hub.RemoteEntryNotFoundError)
+    ):
+        return (
+            "it is neither a folder nor a hub model that you can read; check the name, or run `hf auth login`"
+        )
+    if arose(hub.LocalEntryNotFoundError, hub.OfflineModeIsEnabled):
+        return "it is not cached, and the hub cannot be reached; connect to the network, or name a folder"
+    return first_line(error)

@@ -1,0 +1,1 @@
+"""Models that transformers can load."""

@@ -1,0 +1,1 @@
+"""The formula in NumPy, and what it is stated in: partitions, vocabularies, prompts and settings."""

@@ -1,0 +1,32 @@
+"""Named settings that won in the study."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from semtemp.core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Preset:
+    method: str  # of its partition
+    settings: Settings
+
+    def changed(self, **changes: Any) -> Settings:
+        """Its settings, with those of `changes` that are not None in their place."""
+        return replace(self.settings, **{name: value for name, value in changes.items() if value is not None})
+
+
+PRESETS = {
+    "varied-names": Preset(
+        "names", Settings(category_temperature=0.55, token_temperature=1.3, min_p=0.002, truncate="before")
+    ),
+    "varied-records": Preset(
+        "learned", Settings(category_temperature=0.3, token_temperature=2.0, min_p=0.003, truncate="before")
+    ),
+}
+
+
+def find_preset(name: str) -> Preset:
+    if name not in PRESETS:
+        raise ValueError(f"preset must be one of {', '.join(PRESETS)}, got {name!r}")
+    return PRESETS[name]

@@ -1,0 +1,1 @@
+"""The one decoding loop, its text, and the one HTTP client."""

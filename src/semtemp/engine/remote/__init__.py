@@ -1,0 +1,1 @@
+"""Servers in the place of a local model."""

@@ -1,0 +1,120 @@
+"""What the clients of vLLM and of other OpenAI-compatible servers share: address, key, retries and errors."""
+
+import asyncio
+import os
+import reprlib
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from semtemp._util.errors import check_integer, first_line, require
+
+openai = require("openai", "server")
+
+MAX_CONCURRENCY = 1000  # the size of the client's pool of connections
+RETRIES = 10  # with the client's backoff, about a minute
+FIRST_CONTACT = {"max_retries": 2, "timeout": 30}
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+class Connection:
+    """Made by `open_connection`."""
+
+    def __init__(self, runner: asyncio.Runner, client: Any, key_variable: str) -> None:
+        self.runner, self.client, self._key_variable = runner, client, key_variable
+        self.url = str(client.base_url).rstrip("/")
+
+    def each(
+        self, work: Callable[[Job], Coroutine[Any, Any, Result]], jobs: Iterable[Job], concurrency: int
+    ) -> Iterator[Result]:
+        """Each job's result as it finishes, with `concurrency` of them under way."""
+        check_integer("with a server, --batch-size", concurrency, 1, MAX_CONCURRENCY)
+        waiting, failures = iter(jobs), list[BaseException]()
+        running: set[asyncio.Task[Result]] = set()
+        while True:
+            try:
+                while not failures and len(running) < concurrency and (job := next(waiting, None)):
+                    running.add(self.runner.get_loop().create_task(work(job)))
+            except (ValueError, OSError) as error:
+                failures.append(error)
+            if not running:
+                break
+            done, running = self.runner.run(asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED))
+            failures += [failure for task in done if (failure := task.exception())]
+            yield from (task.result() for task in done if not task.exception())
+        if failures:  # only now, so that the requests that were under way have got their results
+            raise failures[0]
+
+    async def models(self, name: str | None, wanted: str) -> dict[str, Any]:
+        """The server's models, among which `name` must be. `wanted` is the kind of server, for a message."""
+        try:
+            models = {
+                model.id: model
+                for model in (await self.client.with_options(**FIRST_CONTACT).models.list()).data
+            }
+        except (AttributeError, TypeError, ValueError):
+            models = {}
+        if not models:
+            raise ValueError(f"{self.url} lists no models; give the address of {wanted}")
+        if name is not None and name not in models:
+            raise ValueError(f"{self.url} has no model {name!r}; it has {', '.join(models)}")
+        return models
+
+    @contextmanager
+    def explaining(self, where: str = "") -> Iterator[None]:
+        """Turn the client's errors into one line. They are not chained, since they can hold the key."""
+        try:
+            yield
+        except (openai.AuthenticationError, openai.PermissionDeniedError):
+            raise ValueError(f"{self.url} wants another API key; set {self._key_variable}") from None
+        except openai.APIStatusError as error:
+            message = message_of(error).replace(os.environ.get(self._key_variable) or "\0", "[key]")
+            raise ValueError(f"{where}{self.url} answers HTTP {error.status_code}: {message}") from None
+        except openai.APIConnectionError as error:
+            cause = (
+                "it does not answer in time" if isinstance(error, openai.APITimeoutError) else "no connection"
+            )
+            raise ValueError(f"cannot reach {self.url}: {cause}; check that it is running") from None
+
+
+@contextmanager
+def open_connection(url: str, key_variable: str) -> Iterator[Connection]:
+    """A client for `url`, with the key in the environment variable `key_variable`. Nothing is sent yet."""
+    key = os.environ.get(key_variable) or "none"
+    if not (key.isascii() and key.isprintable() and key == key.strip()):
+        raise ValueError(f"{key_variable} must be printable ASCII without spaces at its ends")
+    client = openai.AsyncOpenAI(base_url=_base_url(url, key_variable), api_key=key, max_retries=RETRIES)
+    with asyncio.Runner() as runner:
+        try:
+            yield Connection(runner, client, key_variable)
+        finally:
+            runner.run(_hang_up(client))
+
+
+async def _hang_up(client: Any) -> None:
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
+    await client.close()
+
+
+def _base_url(url: str, key_variable: str) -> str:
+    if "@" in url or "?" in url:
+        raise ValueError(f"--server must hold no credentials and no query; put a key in {key_variable}")
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise ValueError(f"--server must be a URL such as http://127.0.0.1:8000, got {reprlib.repr(url)}")
+    return url if parts.path.strip("/") else url.rstrip("/") + "/v1"
+
+
+def message_of(error: Any) -> str:
+    message = error.body.get("message") if isinstance(error.body, dict) else None
+    return " ".join(str(message).split())[:2000] if message else first_line(error)

@@ -1,0 +1,93 @@
+"""A vLLM server with semtemp's plugin, in the place of a local model."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from semtemp.core.prompts import Prompt
+from semtemp.core.settings import Settings
+from semtemp.engine.loop import Decoding
+from semtemp.engine.remote.connection import FIRST_CONTACT, Connection, message_of, open_connection, openai
+from semtemp.engine.requests import Completion, Request
+from semtemp.integrations.vllm.arguments import REFUSAL, Arguments
+from semtemp.integrations.vllm.requests import kwargs_for
+from semtemp.integrations.vllm.served import listed_digests
+
+KEY_VARIABLE = "VLLM_API_KEY"  # the server's own; OPENAI_API_KEY is for another host, and is never sent
+# No partition has this digest, so the plugin refuses, and lists those that it has. Without it, vLLM answers.
+PROBE = Arguments(Settings(), partition_digest="probe")
+
+
+class Server:
+    """Made by `connect`. `digests` has each of its partitions', by name."""
+
+    def __init__(self, connection: Connection, model_name: str | None) -> None:
+        self._connection, self._client, self._url = connection, connection.client, connection.url
+        with connection.explaining():
+            connection.runner.run(self._greet(self._client.with_options(**FIRST_CONTACT), model_name))
+
+    def complete(
+        self, requests: Iterable[Request], arguments: Arguments, decoding: Decoding
+    ) -> Iterator[Completion]:
+        """Each request's completion as it finishes, with `decoding.batch_size` of them under way."""
+        ask = partial(self._ask, arguments=arguments, decoding=decoding)
+        return self._connection.each(ask, requests, decoding.batch_size)
+
+    async def _greet(self, client: Any, name: str | None) -> None:
+        models = await self._connection.models(name, "a vLLM server")
+        self.model_name: str = name or next(iter(models))
+        self._context_length: int | None = getattr(models[self.model_name], "max_model_len", None)
+        self.digests = await self._check_plugin(client)
+        # vLLM applies the template before it asks the plugin.
+        self.has_chat_template = REFUSAL in await self._probe(client, chat=True)
+
+    async def _check_plugin(self, client: Any) -> dict[str, str]:
+        if REFUSAL not in (refusal := await self._probe(client, chat=False)):
+            raise ValueError(
+                f"{self._url} does not run semtemp's plugin, and would ignore the settings; start vLLM with "
+                "--logits-processors semtemp.integrations.vllm:SemanticLogitsProcessor"
+            )
+        return listed_digests(refusal)
+
+    async def _probe(self, client: Any, *, chat: bool) -> str:
+        try:
+            await self._send(client, Prompt("Hi"), chat, kwargs_for(PROBE, max_tokens=1))
+        except openai.BadRequestError as error:
+            return message_of(error)
+        return ""
+
+    async def _ask(self, request: Request, arguments: Arguments, decoding: Decoding) -> Completion:
+        prompt = request.prompt
+        chat = prompt.uses_chat(decoding.chat, self.has_chat_template)
+        kwargs = kwargs_for(
+            arguments,
+            max_tokens=min(decoding.max_tokens, self._context_length or decoding.max_tokens),
+            stop=list(decoding.stop),
+            seed=request.seed,
+            extra_body={"return_token_ids": True},
+        )
+        with self._connection.explaining(f"{prompt.where}: "):
+            try:
+                choice = await self._send(self._client.with_options(max_retries=0), prompt, chat, kwargs)
+            except (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError):
+                await self._check_plugin(self._client)  # the server may come back without it
+                choice = await self._send(self._client, prompt, chat, kwargs)
+        if choice.finish_reason not in ("stop", "length"):
+            raise ValueError(f"{prompt.where}: {self._url} ended it with {choice.finish_reason!r}; run again")
+        text = choice.message.content if chat else choice.text
+        return Completion(text or "", choice.token_ids, choice.finish_reason, request)
+
+    async def _send(self, client: Any, prompt: Prompt, chat: bool, kwargs: dict[str, Any]) -> Any:
+        if chat:
+            reply = client.chat.completions.create(model=self.model_name, messages=prompt.messages, **kwargs)
+        else:
+            reply = client.completions.create(model=self.model_name, prompt=prompt.content, **kwargs)
+        return (await reply).choices[0]
+
+
+@contextmanager
+def connect(url: str, model_name: str | None = None) -> Iterator[Server]:
+    """The server at `url`, once it has shown that it runs the plugin. The model defaults to its first."""
+    with open_connection(url, KEY_VARIABLE) as connection:
+        yield Server(connection, model_name)

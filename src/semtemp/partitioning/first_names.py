@@ -1,0 +1,25 @@
+"""First names in two categories, and every other token alone."""
+
+from importlib.resources import files
+
+from semtemp.backends.protocol import LanguageModel
+from semtemp.core.partition import Partition
+from semtemp.partitioning.groups import base_or_singletons, laid_over
+
+
+def first_names(model: LanguageModel, *, base: Partition | None = None) -> Partition:
+    """The categories "girls" and "boys", laid over `base` or over one category for each token.
+
+    Only a name with its capital and a space before it is taken: a hot category that held "Ann" as well as
+    " Ann" would run words together. Names that are also common words are not on the list.
+    """
+    texts, members = model.tokenizer.vocabulary.texts, {}
+    lists = files(__package__).joinpath("first_names.txt").read_text(encoding="utf-8").split("\n\n")
+    for name, *words in map(str.split, lists):
+        spaced = {f" {word}" for word in words}
+        members[name] = [token for token, text in enumerate(texts) if text in spaced]
+        if not members[name]:
+            raise ValueError(
+                f"{model.name} has none of the listed {name}' names as a token; use the groups method"
+            )
+    return laid_over(model, base_or_singletons(model, base), members)

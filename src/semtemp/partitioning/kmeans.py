@@ -1,0 +1,58 @@
+"""The article's partition: k-means on the raw output embeddings."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from semtemp._util.arrays import Floats, Integers
+from semtemp._util.errors import check_integer
+from semtemp._util.progress import progress
+from semtemp.backends.protocol import LanguageModel
+from semtemp.core.partition import Partition
+
+ITERATIONS_PER_ROUND = 10
+ROUNDS = 10
+# scikit-learn adds up its threads' sums in the order that they finish, which matters from three on.
+REPEATABLE_THREADS = 2
+
+
+def kmeans(model: LanguageModel, *, categories: int = 100, seed: int = 0) -> Partition:
+    tokenizer = model.tokenizer
+    check_integer("categories", categories, 1, tokenizer.width - len(tokenizer.missing))
+    embeddings = model.output_embeddings()
+    labels = np.zeros(tokenizer.width, np.int64)
+    present = np.delete(np.arange(tokenizer.width), tokenizer.missing)
+    # The usual padding is at the end, where leaving it out needs no copy.
+    points = embeddings[: len(present)] if present[-1] == len(present) - 1 else embeddings[present]
+    labels[present] = cluster(points, categories, seed)
+    return Partition(labels, excluded=tokenizer.missing)
+
+
+def cluster(points: Floats, count: int, seed: int) -> Integers:
+    """Lloyd's algorithm from a k-means++ start, in rounds so that it can show progress. Changes `points`."""
+    from sklearn.cluster import KMeans
+
+    start = "k-means++"
+    with progress("Clustering", ROUNDS) as tracker, quiet_and_repeatable():
+        for done in range(ROUNDS):
+            options = {"n_init": 1, "max_iter": ITERATIONS_PER_ROUND, "tol": 0, "copy_x": False}
+            means = KMeans(count, init=start, random_state=seed, **options).fit(points)
+            start, converged = means.cluster_centers_, means.n_iter_ < ITERATIONS_PER_ROUND
+            tracker.advance(ROUNDS - done if converged else 1)
+            if converged:
+                break
+    return np.asarray(means.labels_)
+
+
+@contextmanager
+def quiet_and_repeatable() -> Iterator[None]:
+    """For scikit-learn's k-means, which warns if some points are equal."""
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController().select(user_api="openmp")
+    threads = min([REPEATABLE_THREADS, *(pool["num_threads"] for pool in pools.info())])
+    with pools.limit(limits=threads), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        yield

@@ -1,0 +1,66 @@
+"""Building a partition by the name of its method."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from semtemp._util.errors import check_integer
+from semtemp.backends.protocol import LanguageModel
+from semtemp.core.partition import Partition, replace
+from semtemp.partitioning.first_names import first_names
+from semtemp.partitioning.groups import groups, read_groups
+from semtemp.partitioning.kmeans import kmeans
+from semtemp.partitioning.learned import learned
+from semtemp.partitioning.passages import Passages, read_passages
+from semtemp.partitioning.random import random
+from semtemp.partitioning.surface import surface
+
+# A method takes a model, and settings as keywords whose defaults it alone knows.
+METHODS: dict[str, Callable[..., Partition]] = {
+    "learned": learned,
+    "kmeans": kmeans,
+    "surface": surface,
+    "groups": groups,
+    "names": first_names,
+    "random": random,
+}
+DEFAULT_METHOD = "learned"
+
+
+def full_settings(method: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that are not None, checked and their files read, and the defaults for the rest."""
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
+    parameters = list(inspect.signature(METHODS[method]).parameters.values())[1:]
+    full = {parameter.name: parameter.default for parameter in parameters}
+    given = {name: value for name, value in settings.items() if value is not None}
+    if unknown := given.keys() - full.keys():
+        raise ValueError(
+            f"method {method} has no setting {min(unknown)}; it takes {', '.join(full) or 'none'}"
+        )
+    return full | {name: _checked(name, value) for name, value in given.items()}
+
+
+def described(settings: dict[str, Any]) -> dict[str, Any]:
+    """Full settings as JSON, with a hash for a text or a partition."""
+    return {k: v.digest if isinstance(v, Passages | Partition) else v for k, v in settings.items()}
+
+
+def _checked(name: str, value: Any) -> Any:
+    match name:
+        case "seed":
+            return check_integer(name, value, 0, 2**32 - 1)
+        case "groups":
+            return read_groups(value)
+        case "base":
+            return value if isinstance(value, Partition) else Partition.load(value)
+        case "text":
+            return value if isinstance(value, Passages) else read_passages(value)
+        case _:
+            return check_integer(name, value, 1)
+
+
+def build(model: LanguageModel, method: str = DEFAULT_METHOD, **settings: Any) -> Partition:
+    settings = full_settings(method, settings)
+    bare = METHODS[method](model, **settings)
+    return replace(bare, method=method, settings=described(settings), vocabulary=model.tokenizer.vocabulary)

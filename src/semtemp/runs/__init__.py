@@ -1,0 +1,1 @@
+"""Prompt files, result files and resuming."""

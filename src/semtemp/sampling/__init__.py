@@ -1,0 +1,1 @@
+"""The sampler, the rules that act before it, and its kernels."""

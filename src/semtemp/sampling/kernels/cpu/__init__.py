@@ -1,0 +1,76 @@
+"""The CPU kernel, in Numba. It takes NumPy arrays and CPU tensors, and returns NumPy arrays."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from semtemp._util.arrays import Array, Floats, Integers, to_numpy, working_type
+from semtemp.sampling.kernels.cpu.plan import plan
+from semtemp.sampling.kernels.cpu.rows import log_prob_rows, sample_rows
+from semtemp.sampling.kernels.cpu.threads import for_blocks
+from semtemp.sampling.kernels.regime import Regime, Regimes, first_of
+
+
+def sample(logits: Array, regimes: Regimes, uniforms: Floats) -> Integers:
+    tokens = np.empty(len(uniforms), np.int64)
+    _run(sample_rows, logits, regimes, uniforms, tokens)
+    return tokens
+
+
+def log_probs(logits: Array, regimes: Regimes) -> tuple[Floats, NDArray[np.bool_]]:
+    regime = first_of(regimes)
+    out: Floats = np.empty(logits.shape, _compiled_type(logits, regime))
+    valid = np.empty(len(out), np.bool_)
+    _run(log_prob_rows, logits, regimes, out, valid)
+    if regime.needs_float64:
+        with np.errstate(over="ignore"):
+            out = out.astype(working_type(logits), copy=False)
+    return out, valid
+
+
+def overwrite(logits: Floats, rows: list[int], regimes: tuple[Regime, ...]) -> None:
+    """Replace each valid one of `rows` by its log-probabilities under its regime.
+
+    A result goes back while it is in the cache. Fresh memory for a whole batch costs as much as the kernel.
+    """
+    jobs = list(dict(zip(rows, regimes, strict=True)).items())  # a row that is named twice is done once
+
+    def work(block: slice) -> None:
+        for row, regime in jobs[block]:
+            result, valid = log_probs(logits[row : row + 1], regime)
+            if valid[0]:
+                logits[row] = result[0]
+
+    for_blocks(len(jobs), logits.shape[1], work, copies=False)
+
+
+def _compiled_type(logits: Array, regime: Regime) -> type[np.float32 | np.float64]:
+    return np.float64 if regime.needs_float64 else working_type(logits)
+
+
+def _run(compiled: Callable[..., None], logits: Array, regimes: Regimes, first: Array, second: Array) -> None:
+    """Call `compiled` on each block of rows (contiguous, typed and masked) and of the other two arrays."""
+    batch, width = logits.shape
+    regime = first_of(regimes)
+    compiled_plan, grouping = plan(regime, width)
+    dtype = _compiled_type(logits, regime)
+    # Numba would compile everything again for a read-only or unaligned array.
+    ready = type(logits) is np.ndarray and logits.dtype == dtype and logits.flags.carray
+    copies = not ready or len(grouping.masked) > 0
+
+    def work(block: slice) -> None:
+        rows = logits[block]
+        if copies:
+            rows = to_numpy(rows, dtype)
+            if len(grouping.masked) or not rows.flags.carray:
+                rows = rows.copy()
+                rows[:, grouping.masked] = -np.inf
+        if not isinstance(regimes, tuple):
+            compiled(rows, grouping.width, compiled_plan, first[block], second[block])
+            return
+        for row, own in enumerate(regimes[block]):
+            one = slice(row, row + 1)
+            compiled(rows[one], grouping.width, plan(own, width)[0], first[block][one], second[block][one])
+
+    for_blocks(batch, width, work, copies=copies)
