@@ -11,7 +11,8 @@ from tokenizers import models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from semtemp import Partition, semantic_freeze
-from semtemp.backends.tokenizer import Tokenizer
+from semtemp.backends.stateful import StatefulRunner
+from semtemp.backends.transformers.tokenizer import TransformersTokenizer
 
 END, MEANING = "</s>", r"Lima|Cusco|know"
 _LIMA = [
@@ -62,29 +63,27 @@ def chances(answer):
 
 
 class GrammarModel:
-    name, context_length, can_pad, end_tokens = "grammar", None, True, frozenset([0])
+    name, context_length, end_tokens = "grammar", None, frozenset([0])
 
     def __init__(self):
         self.words = [END, "?", *sorted({word for text in SENTENCES for word in text.split()})]
         backend = Backend(models.WordLevel({word: id_ for id_, word in enumerate(self.words)}, "?"))
         backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         fast = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END)
-        self.tokenizer = Tokenizer(fast, self.name, len(self.words))
+        self.tokenizer = TransformersTokenizer(fast, self.name, len(self.words))
 
-    def start(self, prompts):
-        return _Decoder(self.words, len(prompts))
+    def runner(self):
+        return StatefulRunner(self)
 
+    def kind(self, length, new):
+        return None
 
-class _Decoder:
-    def __init__(self, words, rows):
-        self._words, self._rows = words, [()] * rows
-
-    @property
-    def logits(self):
-        return torch.tensor([[_NEXT[row].get(word, 0.0) for word in self._words] for row in self._rows]).log()
-
-    def keep(self, rows):
-        self._rows = [self._rows[row] for row in rows]
-
-    def append(self, tokens):
-        self._rows = [(*row, self._words[token]) for row, token in zip(self._rows, tokens, strict=True)]
+    def advance(self, states, texts, new, last):
+        """The state is the sentence so far, which starts after the prompt."""
+        said = [
+            () if old is None else (*old, self.words[text[-1]])
+            for old, text in zip(states, texts, strict=True)
+        ]
+        return torch.tensor(
+            [[[_NEXT[row].get(word, 0.0) for word in self.words]] for row in said]
+        ).log(), said

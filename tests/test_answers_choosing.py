@@ -14,9 +14,10 @@ from semtemp.answers.choosing import Choosing
 from semtemp.answers.drawing import draw
 from semtemp.answers.grouping import Grouping
 from semtemp.backends import open_model
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
-from semtemp.engine.loop import Decoding
 from semtemp.engine.requests import requests_for
+from semtemp.engine.running import Engine
 from semtemp.sentences import Candidate, choose
 from tests.grammar import MEANING, PROBS, SENTENCES, GrammarModel, chances, drawn_probs, exact
 
@@ -175,7 +176,7 @@ def test_stopping_early_seldom_crowns_the_loser(share, most):
     def toss(requests):
         return [(one, Candidate("ab"[one.seed % 1000 >= 1000 * share])) for one in requests]
 
-    asking = Asking(Choosing(0, grouping=Grouping(method="text")), n=64)
+    asking = Asking(Choosing(category_temperature=0, grouping=Grouping(method="text")), n=64)
     answers = [answer for _, answer in asking.answers(requests_for([Prompt("?")] * 300, 1, 0), toss, 7)]
     assert np.mean([one.text == "a" and one.candidates < 64 for one in answers]) <= most
     assert np.median([one.candidates for one in answers]) == (64 if most else 8)
@@ -186,15 +187,16 @@ def test_the_probabilities_of_any_sampler_are_recorded(tiny_folder):
     partition = Partition(np.arange(model.tokenizer.width) % 5)
     sampler = Sampler(partition, category_temperature=0.5, token_temperature=0.3, top_k=4)
     prompt, decoding = Prompt("Hi"), Decoding(max_tokens=5)
-    start = model.tokenizer.encode(prompt)
+    start = model.tokenizer.encode(prompt, decoding)
     expected = semtemp.Model(model).generate_many(["Hi"], sampler, n=8, max_tokens=5, seed=0)
     found = {
-        one.sample_index: text for one, text in draw(model, requests_for([prompt], 8, 0), sampler, decoding)
+        one.sample_index: text
+        for one, text in draw(Engine(model), requests_for([prompt], 8, 0), sampler, decoding)
     }
     for completion in expected:
         tokens, candidate = completion.token_ids, found[completion.sample_index]
         logits = model.module(torch.tensor([start + tokens])).logits[0, len(start) - 1 : -1]
-        logits = model.tokenizer.mask_padding(logits)
+        logits[:, model.tokenizer.missing] = -torch.inf
         sums = [
             rows[range(len(tokens)), tokens].sum()
             for rows in (logits.log_softmax(-1), sampler.log_probs(logits))

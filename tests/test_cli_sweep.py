@@ -11,11 +11,11 @@ import pytest
 
 import semtemp
 from semtemp.analysis.sweep import drawing, grid, judge, vectors
-from semtemp.analysis.sweep.local import LocalEngine
+from semtemp.analysis.sweep.local import LocalDrawer
 from semtemp.analysis.sweep.store import open_store
 from semtemp.analysis.sweep.trials import trials_for
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
-from semtemp.engine.loop import Decoding
 from tests.conftest import assert_refused
 from tests.planted import KIND
 from tests.tiny import TOKENS, WIDTH
@@ -50,7 +50,7 @@ def work(monkeypatch):
 
         monkeypatch.setattr(owner, name, counting)
 
-    count(LocalEngine, "draw", 1), count(judge, "token_losses", 2), count(vectors, "embed", 0)
+    count(LocalDrawer, "draw", 1), count(judge, "token_losses", 2), count(vectors, "embed", 0)
     return counts
 
 
@@ -141,7 +141,7 @@ def test_an_interrupted_sweep_keeps_its_samples(sweep, work, monkeypatch):
 
 def test_samples_are_those_of_generate(tiny, tmp_path):
     candidates = grid.default_grid(["random"], quick=True)
-    engine = LocalEngine(tiny._backend, candidates)
+    engine = LocalDrawer(tiny._engine, candidates)
     with open_store(tmp_path) as store:
         samples = drawing.draw_samples(
             engine, trials_for([Prompt("Hi")], 2, 7), Decoding(max_tokens=9), store
@@ -153,12 +153,12 @@ def test_samples_are_those_of_generate(tiny, tmp_path):
 
 def test_a_version_1_store_opens_whole(distilgpt2, tmp_path, work):
     shutil.copytree(STORED, tmp_path / "out")
-    engine = LocalEngine(distilgpt2._backend, grid.read_grid(STORED / "grid.toml"))
+    engine = LocalDrawer(distilgpt2._engine, grid.read_grid(STORED / "grid.toml"))
     trials = trials_for([Prompt("One day")], 2, 0)[:1]
     with open_store(tmp_path / "out") as store:
         samples = drawing.draw_samples(engine, trials, Decoding(max_tokens=5), store)
         texts = [sample.text for [trial] in samples for sample in trial]
-        losses = judge.judge_samples(engine.model, [(trials[0].prompt, texts)], False, 8, store)
+        losses = judge.judge_samples(engine.model, [(trials[0].prompt, texts)], False, None, store)
         embedded = vectors.embeddings_of(texts, "sentence-transformers/all-MiniLM-L6-v2", None, store)
     assert not work
     assert len(texts) == 4

@@ -6,8 +6,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import semtemp
 from semtemp import Partition, Sampler
-from semtemp.backends.tokenizer import TextStream, Tokenizer
+from semtemp.backends.transformers.tokenizer import TransformersTokenizer
+from semtemp.core.decoding import Formatting
 from semtemp.core.prompts import Prompt
+from semtemp.engine.text import TextStream
 from tests import tiny as shape
 from tests.tiny import save_tiny_model
 
@@ -128,7 +130,7 @@ def test_a_stop_string_may_be_a_control_token(tiny):
 
 def test_a_sentencepiece_continuation_keeps_its_first_space():
     backend = AutoTokenizer.from_pretrained("google-t5/t5-small")
-    tokenizer, tokens = Tokenizer(backend, "t5", 32_128), backend.encode("Once upon a time")[:-1]
+    tokenizer, tokens = TransformersTokenizer(backend, "t5", 32_128), backend.encode("Once upon a time")[:-1]
     stream = TextStream(tokenizer, tokens[:1])
     assert "".join(map(stream.add, tokens[1:])) == " upon a time"
     assert tokenizer.vocabulary.texts[tokens[1]] == " upon"
@@ -136,7 +138,9 @@ def test_a_sentencepiece_continuation_keeps_its_first_space():
 
 @pytest.mark.parametrize("chat", [None, False])
 def test_there_is_one_start_token(chat):
-    tokens = Tokenizer(shape.byte_tokenizer(), "tiny", shape.WIDTH).encode(Prompt("Hi"), chat)
+    tokens = TransformersTokenizer(shape.byte_tokenizer(), "tiny", shape.WIDTH).encode(
+        Prompt("Hi"), Formatting(chat=chat)
+    )
     assert (tokens[0], tokens.count(shape.START)) == (shape.START, 1)
     assert (shape.END_OF_TURN in tokens) == (chat is None)
 

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM
 
 import semtemp
 from semtemp.backends import open_model
+from semtemp.engine.running import Engine
 from semtemp.partitioning import methods
 from tests import tiny as shape
 from tests.conftest import DISTILGPT2
@@ -39,7 +40,7 @@ def test_clusters_planted_in_the_output_layer_are_found(tmp_path, tied):
         ] += 30
 
     change_weights(save_tiny_model(tmp_path, tie_word_embeddings=tied), plant)
-    partition = methods.build(open_model(tmp_path), "kmeans", categories=5)
+    partition = methods.build(Engine(open_model(tmp_path)), "kmeans", categories=5)
     assert (
         len(partition.categories)
         == len(set(zip(partition.labels[: shape.TOKENS], planted, strict=False)))
@@ -72,7 +73,9 @@ def test_a_checkpoint_with_a_prefix_of_its_own():
 
 
 def test_a_seed_repeats_it(tiny_folder):
-    first, again, other = (methods.build(open_model(tiny_folder), "kmeans", seed=seed) for seed in (1, 1, 2))
+    first, again, other = (
+        methods.build(Engine(open_model(tiny_folder)), "kmeans", seed=seed) for seed in (1, 1, 2)
+    )
     assert first == again != other
     assert (len(first.categories), first.settings) == (100, {"categories": 100, "seed": 1})
 

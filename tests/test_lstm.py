@@ -28,6 +28,7 @@ from semtemp.backends import open_model
 from semtemp.backends.lstm.folder import read_folder
 from semtemp.backends.lstm.network import LstmNetwork
 from semtemp.backends.lstm.tokenizer import WordTokenizer
+from semtemp.backends.tokenizer import AS_IT_IS
 from semtemp.core.prompts import Prompt
 from tests.conftest import assert_refused
 
@@ -282,21 +283,15 @@ def test_the_folder_is_a_model_like_any_other(folder):
     assert len(model.generate("", max_tokens=3).token_ids) == 3
 
 
-def test_batched_rows_get_their_own_logits(folder):
+def test_the_embeddings_are_untied(folder):
     model = open_model(folder, device="cpu")
-    prompts = [[1, 2, 3, 4], [5], [6, 7], [8, 9, 1, 2]]
-    decoder = model.start(prompts)
-    decoder.keep([2, 0, 1, 1, 3])
-    decoder.append(torch.tensor([1, 2, 3, 4, 5]))
-    rows = [[6, 7, 1], [1, 2, 3, 4, 2], [5, 3], [5, 4], [8, 9, 1, 2, 5]]
-    torch.testing.assert_close(decoder.logits, torch.cat([model.start([row]).logits for row in rows]))
     assert model.input_embeddings().shape == (model.tokenizer.width, 24)
     assert not np.allclose(model.input_embeddings(), model.output_embeddings())
 
 
 def test_unknown_words_are_reported_and_stay_visible(folder, capfd):
     tokenizer = open_model(folder, device="cpu").tokenizer
-    tokens = tokenizer.encode(Prompt("The cat <unk>\nran"))
+    tokens = tokenizer.encode(Prompt("The cat <unk>\nran"), AS_IT_IS)
     assert tokenizer.decode(tokens) == "\n<unk> cat <unk>\nran"
     assert "lacks 'The' and" in capfd.readouterr().err
     assert {" cat", " <unk>", "\n"} <= set(tokenizer.vocabulary.texts)
@@ -305,7 +300,7 @@ def test_unknown_words_are_reported_and_stay_visible(folder, capfd):
 def test_both_forms_of_an_accent_are_one_word(capfd):
     words = corpus_of("text", [["caf\u00e9 cafe\u0301"]] * 3).words
     assert words == ["caf\u00e9", "<eos>", "<unk>"]
-    assert WordTokenizer(words, "model").encode(Prompt("cafe\u0301 caf\u00e9")) == [1, 0, 0]
+    assert WordTokenizer(words, "model").encode(Prompt("cafe\u0301 caf\u00e9"), AS_IT_IS) == [1, 0, 0]
     assert "warning" not in capfd.readouterr().err
 
 

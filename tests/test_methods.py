@@ -7,6 +7,7 @@ import pytest
 
 from semtemp import Partition, Sampler
 from semtemp.backends import open_model
+from semtemp.engine.running import Engine
 from semtemp.partitioning import methods
 from semtemp.partitioning.surface import spelling
 from tests import tiny as shape
@@ -29,7 +30,9 @@ def test_the_default_method_learns_the_planted_categories(planted):
     assert partition.members(partition.names["end"]).tolist() == [shape.END, shape.END_OF_TURN]
     assert partition.members(partition.labels[shape.START]).tolist() == [shape.START]
     assert partition.excluded.tolist() == list(range(shape.TOKENS, shape.WIDTH))
-    assert partition == methods.build(open_model(planted.name, device="cpu"), categories=60, contexts=256)
+    assert partition == methods.build(
+        Engine(open_model(planted.name, device="cpu")), categories=60, contexts=256
+    )
 
 
 def test_a_small_build_on_a_real_model_beats_its_control(distilgpt2):

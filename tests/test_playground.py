@@ -19,13 +19,12 @@ from semtemp.analysis.explain import draws
 from semtemp.apps.playground import export, workbench
 from semtemp.apps.playground.compare import Generation
 from semtemp.apps.playground.jobs import NotReadyError, Worker
-from semtemp.apps.playground.shared import SharedModel
 from semtemp.apps.playground.workbench import Workbench
 from semtemp.backends import open_model
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
-from semtemp.engine.loop import Decoding, complete
 from semtemp.engine.requests import requests_for
-from semtemp.partitioning.methods import build
+from semtemp.engine.running import Engine
 from tests.conftest import DISTILGPT2, assert_refused
 
 COMMAND = [sys.executable, "-m", "semtemp", "playground"]
@@ -40,7 +39,7 @@ def eventually(call):
 def draws_of(name, prompt, sampler, max_tokens):
     [request] = requests_for([Prompt(prompt)], 1, 3)
     *steps, completion = draws(
-        open_model(name, device="cpu"), request, sampler, Decoding(max_tokens=max_tokens)
+        Engine(open_model(name, device="cpu")), request, sampler, Decoding(max_tokens=max_tokens)
     )
     return steps, completion
 
@@ -79,19 +78,14 @@ def test_threads_take_turns_at_a_shared_model(tiny_folder):
 
     def write(model, seed):
         requests = requests_for([Prompt("Hi")], 2, seed)
-        return list(complete(model, requests, Sampler(), Decoding(max_tokens=10)))
+        return list(model.complete(requests, Sampler(), Decoding(max_tokens=10)))
 
-    alone, shared = [write(model, seed) for seed in range(4)], SharedModel(model)
+    shared = Engine(model)
+    alone = [write(shared, seed) for seed in range(4)]
     model.module.register_forward_pre_hook(enter)
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(write, [shared] * 4, range(4))) == alone
     assert max(crowds) == 1
-
-
-def test_a_shared_model_learns_the_same_partition(planted):
-    model = open_model(planted.name, device="cpu")
-    settings = {"categories": 20, "contexts": 32}
-    assert build(SharedModel(model), **settings) == build(model, **settings)
 
 
 def test_a_waiting_job_says_what_is_ahead_of_it():

@@ -9,7 +9,7 @@ from scipy.stats import entropy
 
 from semtemp import Partition
 from semtemp.backends import open_model
-from semtemp.backends.branches import branch_logits, stepwise_logits
+from semtemp.engine.running import Engine
 from semtemp.partitioning import openings, scoring, traces
 from semtemp.partitioning.passages import MOST_PASSAGES, read_passages
 from tests.conftest import DISTILGPT2, assert_refused
@@ -45,28 +45,29 @@ def test_the_sums_follow_the_definition_on_a_real_model():
         p[g].sum() * (entropy(p[g]) + entropy(joint[g].sum(0)) - entropy(joint[g].ravel())) for g in groups
     )
     trace = traces.Trace(tokens, 2, candidates, p[None], "")
-    assert scoring._information(model, trace, np.array([0]), [labels])[:, 0] == pytest.approx(
+    assert scoring._information(Engine(model), trace, np.array([0]), [labels])[:, 0] == pytest.approx(
         [pooled, lost], abs=1e-3
     )
 
 
 @pytest.mark.parametrize(
-    ("architecture", "changes", "one_pass"),
+    ("architecture", "changes"),
     [
-        ("llama", {}, True),
-        ("gpt2", {}, True),
-        ("gemma2", {"sliding_window": 8, "head_dim": 8}, False),
-        ("lfm2", {"layer_types": ["conv", "full_attention"]}, False),
-        ("bloom", {}, False),
+        ("llama", {}),
+        ("gemma2", {"sliding_window": 8, "head_dim": 8}),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
     ],
 )
-def test_the_tree_mask_is_used_only_where_it_is_right(tmp_path, architecture, changes, one_pass):
+def test_each_candidates_future_is_that_of_a_plain_pass(tmp_path, architecture, changes):
     model = open_model(save_tiny_model(tmp_path, architecture, **changes), device="cpu")
-    branches = list(range(30, 50)), np.array([2, 11, 19]), np.arange(12).reshape(3, 4)
-    assert (model.tree_logits(branches[0], range(-1, 19), 1) is not None) == one_pass
-    torch.testing.assert_close(
-        branch_logits(model, *branches), stepwise_logits(model, *branches), atol=1e-3, rtol=0
-    )
+    tokens, candidates = list(range(30, 50)), np.arange(18 * 4).reshape(18, 4) + 32
+    trace = traces.Trace(tokens, 2, candidates, candidates * 0.0, "")
+    [(steps, logits)] = traces.futures(Engine(model), trace, np.array([0, 9, 17]))
+    for step, found in zip(steps, logits, strict=True):
+        texts = torch.tensor([[*tokens[: 2 + step], token] for token in candidates[step]])
+        torch.testing.assert_close(
+            found[:, :TOKENS], model.module(texts).logits[:, -1, :TOKENS], atol=1e-3, rtol=0
+        )
 
 
 def test_scoring_shares_no_opening_with_learning():
@@ -81,7 +82,7 @@ def test_a_seed_repeats_a_score(tiny):
 def test_a_text_is_followed_token_by_token(tiny_folder, tmp_path):
     (tmp_path / "text").write_text("word " * 66 + "the end")
     model = open_model(tiny_folder, device="cpu")
-    found = traces.collect(model, 9, read_passages(tmp_path / "text"), 0)
+    found = traces.collect(Engine(model), 9, read_passages(tmp_path / "text"), 0)
     assert len({len(trace.tokens) for trace in found}) == 2
     for trace in found:
         logits = model.module(torch.tensor([trace.tokens])).logits[0, trace.start - 1 : -1, :TOKENS]

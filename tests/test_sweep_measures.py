@@ -9,16 +9,16 @@ from semtemp import Partition
 from semtemp.analysis.explain import Explainer
 from semtemp.analysis.sweep import checks, vectors, words
 from semtemp.analysis.sweep.drawing import Sample
-from semtemp.analysis.sweep.judge import token_losses
+from semtemp.analysis.sweep.judge import continuation_losses, token_losses
 from semtemp.analysis.sweep.local import distortion
 from semtemp.analysis.sweep.measures import Measurer
 from semtemp.analysis.sweep.store import open_store
 from semtemp.analysis.sweep.trials import trials_for
 from semtemp.backends import open_model
-from semtemp.backends.losses import continuation_losses, stepwise_losses
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
-from tests.tiny import CONTEXT, WIDTH, save_tiny_model
+from semtemp.engine.running import Engine
+from tests.tiny import CONTEXT, TOKENS, WIDTH, save_tiny_model
 
 
 def unit(generator, *shape, shift=0.0):
@@ -102,9 +102,7 @@ def test_neither_length_nor_failure_buys_variety(tmp_path):
 def test_distortion_is_explains(tiny):
     logits = torch.randn(WIDTH, generator=torch.Generator().manual_seed(0)) * 2
     partition = Partition(np.arange(WIDTH) ** 2 // 900 * 1000, excluded=[3])
-    explained = Explainer(partition, tiny._backend.tokenizer.vocabulary, 0.6, Settings()).of_logits(
-        "", logits
-    )
+    explained = Explainer(partition, tiny._engine.tokenizer.vocabulary, 0.6, Settings()).of_logits("", logits)
     assert distortion(logits, partition, 0.6) == pytest.approx(explained.distortion, rel=1e-4)
 
 
@@ -115,21 +113,22 @@ def test_losses_equal_those_of_each_row_alone(tmp_path, architecture):
         [256, 5, 6],
         [[1, 2, 3], [], [1, 2, 4, 9], [7], [1, 2, 3], *[[t, *range(60)] for t in range(9)]],
     )
-    for found in continuation_losses(model, context, rows), stepwise_losses(model, context, rows):
-        for row, losses in zip(rows, found, strict=True):
-            log_probs = model.module(torch.tensor([context + row])).logits[0, 2:].log_softmax(-1)
-            assert losses == pytest.approx([-float(log_probs[at, t]) for at, t in enumerate(row)], abs=1e-3)
+    for row, losses in zip(rows, continuation_losses(Engine(model), context, rows), strict=True):
+        logits = model.module(torch.tensor([context + row])).logits[0, 2:, :TOKENS]
+        assert losses == pytest.approx(
+            [-float(logits[at].log_softmax(-1)[t]) for at, t in enumerate(row)], abs=1e-3
+        )
 
 
 def test_a_judge_reads_another_models_chat_and_prefers_sense(distilgpt2):
     texts = ["The capital of France is Paris.", "Of is capital. Paris France the", ""]
     sense, nonsense, empty = token_losses(
-        distilgpt2._backend, Prompt("What is France's capital?"), texts, True
+        distilgpt2._engine, Prompt("What is France's capital?"), texts, True
     )
     assert np.mean(sense) < np.mean(nonsense) - 2
     assert empty == []
 
 
 def test_a_judge_with_a_short_context_reads_what_fits(tiny):
-    [losses] = token_losses(tiny._backend, Prompt("x" * 500), ["y" * 500], False)
+    [losses] = token_losses(tiny._engine, Prompt("x" * 500), ["y" * 500], False)
     assert len(losses) == CONTEXT // 2

@@ -74,13 +74,22 @@ def ways_to_choose(
     labels, texts = Choosing().labels(pool, question.prompt), [one.text.strip() for one in pool]
     ways = {}
     for name, some in ("ours", labels), ("random groups", generator.permutation(labels)):
-        ways |= {f"{name}, T2 {t:g}": chances(Choosing(0, t).answer(pool, some, 0)) for t in (0, 0.5, 0.7, 1)}
+        ways |= {
+            f"{name}, T2 {t:g}": chances(
+                Choosing(category_temperature=0, token_temperature=t).answer(pool, some, 0)
+            )
+            for t in (0, 0.5, 0.7, 1)
+        }
     ways["ours, T2 1, no log-probabilities"] = chances(
-        Choosing(0, 1).answer([Candidate(one.text, cut_off=one.cut_off) for one in pool], labels, 0)
+        Choosing(category_temperature=0, token_temperature=1).answer(
+            [Candidate(one.text, cut_off=one.cut_off) for one in pool], labels, 0
+        )
     )
     exact = Grouping(method="text").labels(texts, None)
     ways |= {
-        f"exact-match voting, T1 {t:g}": chances(Choosing(t, 1).answer(pool, exact, 0))
+        f"exact-match voting, T1 {t:g}": chances(
+            Choosing(category_temperature=t, token_temperature=1).answer(pool, exact, 0)
+        )
         for t in (0, 0.25, 0.5)
     }
     vectors = embed(texts)
@@ -88,11 +97,13 @@ def ways_to_choose(
     for name, risks in ("word overlap", distances), ("embeddings", -vectors @ vectors.T):
         ways[f"minimum Bayes risk, {name}"] = {texts[risks.sum(axis=1).argmin()]: 1.0}
     costed = {name: (way, sum(one.tokens for one in drawn_pool)) for name, way in ways.items()}
-    early = Asking(Choosing(0, 1), N).answer(
+    early = Asking(Choosing(category_temperature=0, token_temperature=1), N).answer(
         question.prompt, lambda requests: [(one, drawn_pool[one.sample_index]) for one in requests], 0
     )
     costed["ours, T2 1, stopping early"] = chances(early), early.tokens
-    return costed, confidences(question, pool, Choosing(0, 0).answer(pool, labels, 0))
+    return costed, confidences(
+        question, pool, Choosing(category_temperature=0, token_temperature=0).answer(pool, labels, 0)
+    )
 
 
 def confidences(question: Question, pool: list[Candidate], answer: Answer) -> list[float]:

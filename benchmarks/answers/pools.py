@@ -12,16 +12,20 @@ from semtemp._util.progress import progress
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.drawing import draw
 from semtemp.backends import open_model
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
-from semtemp.engine.loop import Decoding
 from semtemp.engine.requests import requests_for
+from semtemp.engine.running import Engine
 from semtemp.runs.results import open_results, record
 
 FOLDER = cache_folder() / "answers-benchmark"
 DECODING = Decoding(max_tokens=24, stop="\n", batch_size=192)
 UNHURRIED = Decoding(max_tokens=96, batch_size=64)
 
-_open = cache(open_model)
+
+@cache
+def _open(model: str) -> Engine:
+    return Engine(open_model(model))
 
 
 def drawn(

@@ -10,9 +10,10 @@ from semtemp.answers.asking import DEFAULT_ANSWER_TOKENS, DEFAULT_CANDIDATES
 from semtemp.answers.drawing import draw
 from semtemp.answers.judges import Judges
 from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
-from semtemp.engine.loop import Decoding
 from semtemp.engine.requests import requests_for
+from semtemp.engine.running import Engine
 from semtemp.sentences import group
 
 QUESTIONS = (
@@ -25,7 +26,7 @@ QUESTIONS = (
 
 
 def compare() -> Iterator[list[object]]:
-    model, sampler, judges = open_model(DEFAULT_MODEL), Sampler(temperature=0.7), Judges()
+    model, sampler, judges = Engine(open_model(DEFAULT_MODEL)), Sampler(temperature=0.7), Judges()
 
     def generate(question: str, max_tokens: int) -> list[str]:
         requests = requests_for([Prompt(question)], DEFAULT_CANDIDATES, 0)

@@ -7,15 +7,16 @@ that the story has not had is computed exactly, from the same logits.
 import argparse
 
 import numpy as np
-import torch
 
 import semtemp
 from benchmarks.answers.intervals import interval
 from benchmarks.study import stories
 from benchmarks.timing import print_table
-from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp._util.arrays import to_numpy
+from semtemp.api.model import engine_of
+from semtemp.backends import DEFAULT_MODEL
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
-from semtemp.engine.loop import Decoding, decode
 from semtemp.engine.requests import requests_for
 
 SAMPLES, TOKENS = 4, 80
@@ -33,24 +34,21 @@ def regimes(model: semtemp.Model) -> dict[str, semtemp.Sampler]:
 
 def later_mentions(name: str) -> list[tuple[int, list[float]]]:
     """Each one's prompt, and its chance of a new name under each regime."""
-    model, backend = semtemp.load(name), open_model(name)
+    engine = engine_of(model := semtemp.load(name))
     samplers, partition = list(regimes(model).values()), model.partition("names")
     names = {int(token) for label in partition.names.values() for token in partition.members(label)}
-    prompts = [Prompt(line["prompt"]) for line in stories.prompts(backend.tokenizer.has_chat_template)]
+    prompts = [Prompt(line["prompt"]) for line in stories.prompts(engine.tokenizer.has_chat_template)]
     seen: dict[tuple[int, int], set[int]] = {}
     found = []
 
-    def watch(rows: list, logits: torch.Tensor, tokens: torch.Tensor) -> None:
-        for request, row, token in zip(rows, logits, tokens.tolist(), strict=True):
-            known = seen.setdefault((request.prompt_index, request.sample_index), set())
-            if token in known:
-                new = list(names - known)
-                chances = [float(sampler.log_probs(row)[new].exp().sum()) for sampler in samplers]
-                found.append((request.prompt_index, chances))
-            known |= {token} & names
-
     decoding = Decoding(max_tokens=TOKENS, batch_size=64)
-    list(decode(backend, requests_for(prompts, SAMPLES, 0), samplers[0], decoding, drawn=watch))
+    for step in engine.steps(requests_for(prompts, SAMPLES, 0), samplers[0], decoding):
+        known = seen.setdefault((step.request.prompt_index, step.request.sample_index), set())
+        if step.id in known:
+            row, new = to_numpy(step.logits, np.float32), list(names - known)
+            chances = [float(np.exp(sampler.log_probs(row)[new]).sum()) for sampler in samplers]
+            found.append((step.request.prompt_index, chances))
+        known |= {step.id} & names
     return found
 
 

@@ -4,7 +4,7 @@ from semtemp import sentences
 from semtemp.api.model import Model, load
 from semtemp.core.formula import freeze, log_odds, semantic_freeze, softmax
 from semtemp.core.partition import Partition
-from semtemp.engine.requests import Completion
+from semtemp.engine.steps import Completion, Token
 from semtemp.sampling.sampler import Sampler
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Model",
     "Partition",
     "Sampler",
+    "Token",
     "freeze",
     "load",
     "log_odds",

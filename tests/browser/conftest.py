@@ -60,15 +60,15 @@ class Gate:
 def gates(monkeypatch):
     """Before the real loading, each real forward pass, and each real building of a partition."""
     gates = {"load": Gate(), "forward": Gate(), "build": Gate()}
-    open_model, cached = workbench.open_model, workbench.cached
+    load, cached = workbench.load, workbench.cached
 
     def gated_model(*arguments, **options):
         gates["load"]()
-        model = open_model(*arguments, **options)
-        model.module.register_forward_pre_hook(gates["forward"])
+        model = load(*arguments, **options)
+        model._engine.backend.module.register_forward_pre_hook(gates["forward"])
         return model
 
-    monkeypatch.setattr(workbench, "open_model", gated_model)
+    monkeypatch.setattr(workbench, "load", gated_model)
     monkeypatch.setattr(workbench, "cached", lambda *arguments: gates["build"]() or cached(*arguments))
     return gates
 

@@ -17,10 +17,11 @@ from semtemp import Partition, Sampler
 from semtemp.answers.drawing import draw
 from semtemp.answers.remote import open_remote
 from semtemp.backends import open_model
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
-from semtemp.engine.loop import Decoding
 from semtemp.engine.requests import requests_for
+from semtemp.engine.running import Engine
 from semtemp.integrations.vllm import request_kwargs
 from tests.conftest import SMOLLM, assert_refused
 from tests.engines.vllm_inputs import samplers, save_partitions
@@ -276,7 +277,9 @@ def test_ask_needs_no_plugin_and_gets_the_models_probabilities(cli, servers, fol
     assert len(line["meanings"]) > 1
 
     requests, decoding = list(requests_for([Prompt("Hi")], 1, 0)), Decoding(max_tokens=3, chat=chat)
-    [(_, local)] = draw(open_model(folder / "tiny", device="cpu"), requests, Sampler(temperature=0), decoding)
+    [(_, local)] = draw(
+        Engine(open_model(folder / "tiny", device="cpu")), requests, Sampler(temperature=0), decoding
+    )
     with open_remote(servers[1].url, None, "NO_KEY", Settings(temperature=0), decoding) as remote:
         [(_, served)] = remote.draw(requests)
     assert served.log_prob == pytest.approx(local.log_prob, abs=0.01)

@@ -7,14 +7,15 @@ import numpy as np
 
 from semtemp._util.arrays import Array, to_numpy
 from semtemp._util.errors import check_integer, check_number
-from semtemp.backends.protocol import LanguageModel
+from semtemp.core.decoding import Decoding, Formatting
 from semtemp.core.formula import reference_log_probs
 from semtemp.core.partition import Partition
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings, or_default
 from semtemp.core.vocabulary import Vocabulary
-from semtemp.engine.loop import Decoding, decode
-from semtemp.engine.requests import Completion, Request, requests_for
+from semtemp.engine.requests import Request, requests_for
+from semtemp.engine.running import Engine
+from semtemp.engine.steps import Completion, Step
 from semtemp.sampling.sampler import Sampler
 
 # At 1, the default elsewhere, there would be nothing to show.
@@ -111,19 +112,10 @@ class Explainer:
         check_integer("tokens", self.tokens, 1)
 
     def of_prompts(
-        self, model: LanguageModel, prompts: Iterable[Prompt], chat: bool | None
+        self, model: Engine, prompts: Iterable[Prompt], formatting: Formatting
     ) -> Iterator[Explanation]:
-        rows: dict[int, Array] = {}
-
-        def keep(requests: list[Request], logits: Array) -> None:
-            rows.update(zip((request.prompt_index for request in requests), logits, strict=True))
-
-        one_step = Decoding(max_tokens=1, chat=chat)
-        for event in decode(model, requests_for(prompts, 1, 0), Sampler(self.partition), one_step, keep):
-            if isinstance(event, Completion):
-                yield self.of_logits(
-                    event.request.prompt.text, rows.pop(event.prompt_index), event.prompt_index
-                )
+        for step in _first_steps(model, prompts, Sampler(self.partition), formatting):
+            yield self.of_logits(step.request.prompt.text, step.logits, step.request.prompt_index)
 
     def of_logits(self, prompt: str, logits: Array, prompt_index: int = 0) -> Explanation:
         labels, index = np.unique(self.partition.labels, return_inverse=True)
@@ -166,35 +158,32 @@ class Explainer:
         return self.vocabulary.texts[token] or ""
 
 
-def next_logits(model: LanguageModel, prompt: Prompt, chat: bool | None) -> Array:
+def next_logits(model: Engine, prompt: Prompt, chat: bool | None) -> Array:
     """[V] in float64, for `Explainer.of_logits`."""
-    rows: list[Array] = []
-    requests, one_step = requests_for([prompt], 1, 0), Decoding(max_tokens=1, chat=chat)
-    list(decode(model, requests, Sampler(), one_step, lambda _, logits: rows.extend(logits)))
-    return to_numpy(rows[0], np.float64)
+    [step] = _first_steps(model, [prompt], Sampler(), Formatting(chat=chat))
+    return to_numpy(step.logits, np.float64)
 
 
 def draws(
-    model: LanguageModel, request: Request, sampler: Sampler, decoding: Decoding
+    model: Engine, request: Request, sampler: Sampler, decoding: Decoding
 ) -> Iterator[Draw | Completion]:
-    """The tokens that `decode` draws for a request, one by one, and then the completion."""
-    texts, new = model.tokenizer.vocabulary.texts, list[Draw]()
-
-    def note(_: list[Request], logits: Array, tokens: Array) -> None:
-        row, chosen = to_numpy(logits[0], np.float64), int(tokens[0])
+    """The tokens that are drawn for a request, one by one, and then the completion."""
+    texts = model.tokenizer.vocabulary.texts
+    for step in model.steps([request], sampler, decoding):
+        row = to_numpy(step.logits, np.float64)
         probs = np.exp([Sampler().log_probs(row), sampler.log_probs(row)])  # [2, V]
         favoured = np.argpartition(-probs.max(axis=0), min(ALTERNATIVES, len(row) - 1))[:ALTERNATIVES]
-        shown = sorted({chosen, *favoured.tolist()}, key=lambda token: (-probs[0, token], token))
+        shown = sorted({step.id, *favoured.tolist()}, key=lambda token: (-probs[0, token], token))
         alternatives = [Alternative(t, texts[t] or "", *probs[:, t].tolist()) for t in shown]
-        new.append(Draw("", alternatives[shown.index(chosen)], alternatives))
+        yield Draw(step.text, alternatives[shown.index(step.id)], alternatives)
+        if step.completion:
+            yield step.completion
 
-    for event in decode(model, [request], sampler, decoding, drawn=note):
-        if isinstance(event, str):
-            new[-1] = replace(new[-1], text=event)
-        yield from new
-        new.clear()
-        if isinstance(event, Completion):
-            yield event
+
+def _first_steps(
+    model: Engine, prompts: Iterable[Prompt], sampler: Sampler, formatting: Formatting
+) -> Iterator[Step]:
+    return model.steps(requests_for(prompts, 1, 0), sampler, Decoding(**formatting.given(), max_tokens=1))
 
 
 def _three(shares: Array) -> tuple[float, float, float]:

@@ -13,9 +13,9 @@ from semtemp._util.errors import check_integer
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.choosing import Answer, Choosing
 from semtemp.answers.grouping import Grouping
+from semtemp.core.decoding import DEFAULT_BATCH_SIZE, Decoding
 from semtemp.core.prompts import Messages, Prompt
 from semtemp.core.settings import DEFAULT_TEMPERATURE, Settings
-from semtemp.engine.loop import DEFAULT_BATCH_SIZE, Decoding
 from semtemp.engine.requests import Request, fresh_seed, requests_for
 
 Draw: TypeAlias = Callable[[list[Request]], Iterable[tuple[Request, Candidate]]]
@@ -105,6 +105,7 @@ def ask_server(
     max_tokens: int = DEFAULT_ANSWER_TOKENS,
     stop: str | Sequence[str] = (),
     chat: bool | None = None,
+    system: str | None = None,
     seed: int | None = None,
     batch_size: int = DEFAULT_BATCH_SIZE,
     **grouping: Any,
@@ -115,9 +116,14 @@ def ask_server(
     """
     from semtemp.answers.remote import open_remote  # it needs the server extra
 
-    choosing = Choosing(category_temperature, token_temperature, min_confidence, Grouping(**grouping))
+    choosing = Choosing(
+        category_temperature=category_temperature,
+        token_temperature=token_temperature,
+        min_confidence=min_confidence,
+        grouping=Grouping(**grouping),
+    )
     asking, settings = Asking(choosing, n, early_stop), Settings(temperature=temperature, top_p=top_p)
-    decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, batch_size=batch_size)
+    decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, system=system, batch_size=batch_size)
 
     def ask() -> Answer:
         with open_remote(url, model, key_variable, settings, decoding) as remote:

@@ -9,13 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from semtemp._util.arrays import Floats, Integers
-from semtemp._util.errors import check_integer, check_number
+from semtemp._util.errors import check_integer
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.grouping import Grouping, as_list, check_question
 from semtemp.answers.typicality import typicality
+from semtemp.core.declaring import Group, number
 from semtemp.core.formula import semantic_freeze, softmax
 from semtemp.core.partition import Partition
-from semtemp.core.settings import DEFAULT_TEMPERATURE, Settings
+from semtemp.core.settings import DEFAULT_TEMPERATURE
 from semtemp.engine.requests import fresh_seed
 
 
@@ -66,29 +67,21 @@ class Answer:
         return self.text or ""
 
 
-@dataclass(frozen=True)
-class Choosing:
+@dataclass(frozen=True, kw_only=True)
+class Choosing(Group):
     """How to choose among candidates."""
 
-    category_temperature: float = DEFAULT_TEMPERATURE
-    token_temperature: float = DEFAULT_TEMPERATURE
-    min_confidence: float = 0.0
+    category_temperature: float = number(
+        DEFAULT_TEMPERATURE, "Between meanings; 0 takes the commonest.", "T1"
+    )
+    token_temperature: float = number(
+        DEFAULT_TEMPERATURE, "Between a meaning's wordings; 0 takes the likeliest.", "T2"
+    )
+    min_confidence: float = number(0.0, "Abstain if no meaning has this share.", "P", 1)
     grouping: Grouping = field(default_factory=Grouping)
 
-    def __post_init__(self) -> None:
-        for name, highest in (
-            ("category_temperature", math.inf),
-            ("token_temperature", math.inf),
-            ("min_confidence", 1),
-        ):
-            object.__setattr__(self, name, check_number(name, getattr(self, name), highest))
-
     def as_json(self) -> dict[str, Any]:
-        both = Settings(
-            category_temperature=self.category_temperature, token_temperature=self.token_temperature
-        )
-        temperatures = {name: value for name, value in both.as_json().items() if name != "truncate"}
-        return {**temperatures, "min_confidence": self.min_confidence, **self.grouping.as_json()}
+        return super().as_json() | self.grouping.as_json()
 
     def labels(self, candidates: Sequence[Candidate], question: str | None) -> list[int]:
         """The groups of the candidates that are not empty."""
@@ -191,7 +184,12 @@ def choose(
     A meaning whose share is below `min_confidence` is never chosen, and if none is left the answer is an
     abstention. Other keywords are those of `group`.
     """
-    choosing = Choosing(category_temperature, token_temperature, min_confidence, Grouping(**grouping))
+    choosing = Choosing(
+        category_temperature=category_temperature,
+        token_temperature=token_temperature,
+        min_confidence=min_confidence,
+        grouping=Grouping(**grouping),
+    )
     seed = fresh_seed() if seed is None else check_integer("seed", seed, 0)
     listed = [
         one if isinstance(one, Candidate) else Candidate(one) for one in as_list(candidates, "candidates")

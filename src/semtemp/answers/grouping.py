@@ -12,13 +12,14 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from semtemp._util.errors import check_number
+from semtemp._util.errors import SettingError
 from semtemp.answers.candidates import check_text
 from semtemp.answers.claims import claims_of
 from semtemp.answers.judges import Judges
 from semtemp.answers.linking import group_claims
 from semtemp.answers.questions import analyse
 from semtemp.answers.words import normalise
+from semtemp.core.declaring import number, one_of, setting
 from semtemp.core.partition import Partition
 
 Method: TypeAlias = Literal["answer", "text", "embedding", "entailment"]
@@ -31,31 +32,41 @@ MAX_TEXTS = 100_000
 MAX_DISTINCT = {"answer": 1000, "embedding": 5000, "entailment": 200}
 
 
+def _pattern(name: str, value: Any) -> Any:
+    try:
+        if not callable(value):
+            re.compile(value).search("")
+    except (re.error, TypeError, OverflowError, RecursionError) as error:
+        raise SettingError(
+            f"{name} must be a regular expression or a function, got {reprlib.repr(value)} ({error})"
+        ) from None
+    return value
+
+
 @dataclass(frozen=True, kw_only=True)
 class Grouping(Judges):
-    """The keywords of `group`, checked."""
+    """The keywords of `group`."""
 
-    method: Method | None = None
-    extract: Extract | None = None
-    threshold: float | None = None
+    method: Method | None = setting(
+        None,
+        f"Group by answer, text, embedding or entailment. [default: {DEFAULT_METHOD}]",
+        str,
+        one_of(*get_args(Method)),
+        metavar="NAME",
+    )
+    extract: Extract | None = setting(
+        None, "Group by its last match, in place of a method.", str, _pattern, metavar="REGEX"
+    )
+    threshold: float | None = number(
+        None, "The least cosine for embedding, or probability for entailment.", "X", 1
+    )
 
     def __post_init__(self) -> None:
-        if self.method is not None and self.method not in get_args(Method):
-            raise ValueError(f"method must be one of {', '.join(get_args(Method))}, got {self.method!r}")
+        super().__post_init__()
         if self.extract is not None and self.method is not None:
-            raise ValueError(f"extract is a way to group of its own; drop it, or method {self.method!r}")
-        if self.extract is not None and not callable(self.extract):
-            try:
-                re.compile(self.extract).search("")
-            except (re.error, TypeError, OverflowError, RecursionError) as error:
-                raise ValueError(
-                    f"extract must be a regular expression or a function, got {reprlib.repr(self.extract)} "
-                    f"({error})"
-                ) from None
-        if self.threshold is not None:
-            check_number("threshold", self.threshold, 1)
-            if self.method not in THRESHOLDS:
-                raise ValueError(f"threshold is for the methods {' and '.join(THRESHOLDS)}; choose one")
+            raise SettingError(f"extract is a way to group of its own; drop it, or method {self.method!r}")
+        if self.threshold is not None and self.method not in THRESHOLDS:
+            raise SettingError(f"threshold is for the methods {' and '.join(THRESHOLDS)}; choose one")
 
     @property
     def name(self) -> str:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from semtemp._util.arrays import Floats, Integers
 from semtemp.answers import embeddings, encoders
+from semtemp.core.declaring import Group, text
 
 
 @dataclass(frozen=True, kw_only=True)
-class Judges:
-    embedder: str = embeddings.DEFAULT_EMBEDDER
-    entailer: str = encoders.DEFAULT_ENTAILER
-    reader: str = encoders.DEFAULT_READER
+class Judges(Group):
+    embedder: str = text(embeddings.DEFAULT_EMBEDDER, "The model that embeds texts.", "M")
+    entailer: str = text(encoders.DEFAULT_ENTAILER, "The model that judges entailment.", "M")
+    reader: str = text(encoders.DEFAULT_READER, "The model that finds the answer in a text.", "M")
     device: str | None = None
 
     def embed(self, texts: Sequence[str]) -> Floats:

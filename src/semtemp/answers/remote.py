@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from semtemp._util.errors import SettingError
 from semtemp.answers.candidates import Candidate
+from semtemp.core.decoding import Decoding
 from semtemp.core.settings import Settings, or_default
-from semtemp.engine.loop import Decoding
-from semtemp.engine.remote.connection import Connection, message_of, open_connection, openai
+from semtemp.engine.remote.connection import CONTINUE, Connection, message_of, open_connection, openai
 from semtemp.engine.requests import Request
 
 MAX_CHOICES = 16  # in one request
 ALTERNATIVES = 5  # for each token; the most that every server with log-probabilities gives
-OPTIONAL = ("n", "logprobs", "seed")  # what a server may refuse, and can do without
+OPTIONAL = ("n", "logprobs", "seed", "continue_final_message")  # what a server may refuse, and can do without
 
 
 class RemoteModel:
@@ -28,9 +29,11 @@ class RemoteModel:
         self, connection: Connection, name: str | None, settings: Settings, decoding: Decoding
     ) -> None:
         if unsupported := set(settings.given()) - {"temperature", "top_p", "truncate"}:
-            raise ValueError(
+            raise SettingError(
                 f"a server takes only temperature and top_p for the candidates; drop {min(unsupported)}"
             )
+        if decoding.date:
+            raise SettingError("date is for a local model; drop it, or the server")
         self._temperature, self._top_p = or_default(settings.temperature), settings.top_p or 1.0
         if settings.truncate != "after" or self._temperature == math.inf:
             raise ValueError("with a server, the temperature must be finite, and truncate must be 'after'")
@@ -55,7 +58,7 @@ class RemoteModel:
 
     async def _ask(self, job: list[Request]) -> tuple[list[Request], list[Candidate]]:
         prompt, refused = job[0].prompt, set(self._refused)
-        chat = prompt.uses_chat(self._decoding.chat, has_template=True)
+        chat = prompt.conversation(self._decoding, has_template=True) is not None
         with self._connection.explaining(f"{prompt.where}: "):
             while True:
                 try:
@@ -96,10 +99,10 @@ class RemoteModel:
             body["seed"] = job[0].seed % 2**31
         if "logprobs" not in refused:
             body |= {"logprobs": True, "top_logprobs": ALTERNATIVES} if chat else {"logprobs": ALTERNATIVES}
-        client, prompt = self._connection.client, job[0].prompt
-        if chat:
-            return await client.chat.completions.create(messages=prompt.messages, **body)
-        return await client.completions.create(prompt=prompt.content, **body)
+        if (prompt := job[0].prompt).is_continued and "continue_final_message" not in refused:
+            body["extra_body"] = CONTINUE
+        messages = prompt.conversation(self._decoding, has_template=True)
+        return await self._connection.complete(self.name, prompt, messages, body)
 
     def _candidate(self, choice: Any, chat: bool) -> Candidate:
         text = (choice.message.content or getattr(choice.message, "refusal", None)) if chat else choice.text

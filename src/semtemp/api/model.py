@@ -1,5 +1,6 @@
-"""What `semtemp.load` returns: a thin front over the models, the decoding loop and the partitions."""
+"""What `semtemp.load` returns: the one front over a model, its partitions and the loop."""
 
+import datetime
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -11,13 +12,15 @@ from semtemp.answers.choosing import Answer, Choosing
 from semtemp.answers.drawing import draw
 from semtemp.answers.grouping import Grouping
 from semtemp.backends import DEFAULT_MODEL, open_model
-from semtemp.backends.protocol import LanguageModel
-from semtemp.core.partition import Partition, as_partition
+from semtemp.backends.protocol import Backend
+from semtemp.core.decoding import DEFAULT_BATCH_SIZE, DEFAULT_MAX_TOKENS, Decoding, Formatting
+from semtemp.core.partition import Partition, as_partition, check_fit
 from semtemp.core.presets import find_preset
 from semtemp.core.prompts import Messages, Prompt
 from semtemp.core.settings import DEFAULT_TEMPERATURE, Settings
-from semtemp.engine.loop import DEFAULT_BATCH_SIZE, DEFAULT_MAX_TOKENS, Decoding, complete, decode
-from semtemp.engine.requests import Completion, Request, fresh_seed, in_order, requests_for
+from semtemp.engine.requests import Request, fresh_seed, requests_for
+from semtemp.engine.running import Engine
+from semtemp.engine.steps import Completion, in_order
 from semtemp.partitioning.cache import cached
 from semtemp.partitioning.methods import DEFAULT_METHOD
 from semtemp.partitioning.passages import read_passages
@@ -28,20 +31,21 @@ from semtemp.sampling.sampler import Sampler
 class Model:
     """A language model, from `semtemp.load`.
 
-    A prompt is text or a list of chat messages. `chat` is on when the model has a chat template. `seed`
-    defaults to the sampler's; the same seed and prompt give the same text.
+    A prompt is text or a list of chat messages. `chat` is on when the model has a chat template. `system`
+    is a system message for a prompt that has none, and `date` the day that the template takes for today.
+    `seed` defaults to the sampler's; the same seed and prompt give the same text. Threads may share a model.
     """
 
-    def __init__(self, backend: LanguageModel) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend) -> None:
+        self._engine = Engine(backend)
 
     @property
     def name(self) -> str:
-        return self._backend.name
+        return self._engine.name
 
     def partition(self, method: str = DEFAULT_METHOD, **settings: Any) -> Partition:
         """This model's partition, built on first use and then cached."""
-        return cached(self._backend, method, **settings)
+        return cached(self._engine, method, **settings)
 
     def preset(self, name: str, *, seed: int | None = None, **changes: Any) -> Sampler:
         """A sampler with named settings and their partition. Other keywords replace single settings."""
@@ -64,7 +68,7 @@ class Model:
             several = partitions if isinstance(partitions, list | tuple) else [partitions]
             named = [(partition.method, partition) for partition in map(as_partition, several)]
         passages = None if text is None else read_passages(text)
-        return score(self._backend, named, text=passages, contexts=contexts, chat=chat, seed=seed)
+        return score(self._engine, named, text=passages, contexts=contexts, chat=chat, seed=seed)
 
     def explain(
         self,
@@ -78,6 +82,8 @@ class Model:
         categories: int = DEFAULT_CATEGORIES,
         tokens: int = DEFAULT_TOKENS,
         chat: bool | None = None,
+        system: str | None = None,
+        date: datetime.date | str | None = None,
     ) -> Explanation:
         """The next token's leading categories under the model and under each kind of temperature."""
         semantic = Settings(
@@ -87,8 +93,12 @@ class Model:
         )
         compared = comparison(temperature, semantic)
         partition = self.partition() if partition is None else as_partition(partition)
-        explainer = Explainer(partition, self._backend.tokenizer.vocabulary, *compared, categories, tokens)
-        return next(explainer.of_prompts(self._backend, [Prompt(prompt)], chat))
+        explainer = Explainer(partition, self._engine.tokenizer.vocabulary, *compared, categories, tokens)
+        return next(
+            explainer.of_prompts(
+                self._engine, [Prompt(prompt)], Formatting(chat=chat, system=system, date=date)
+            )
+        )
 
     def generate(
         self,
@@ -98,12 +108,17 @@ class Model:
         max_tokens: int = DEFAULT_MAX_TOKENS,
         stop: str | Sequence[str] = (),
         chat: bool | None = None,
+        system: str | None = None,
+        date: datetime.date | str | None = None,
         seed: int | None = None,
+        logprobs: bool = False,
     ) -> Completion:
-        """One continuation of `prompt`."""
-        return next(
-            self.generate_many([prompt], sampler, max_tokens=max_tokens, stop=stop, chat=chat, seed=seed)
+        """One continuation of `prompt`. With `logprobs`, it has `tokens`."""
+        decoding = Decoding(
+            max_tokens=max_tokens, stop=stop, chat=chat, system=system, date=date, logprobs=logprobs
         )
+        [completion] = self._engine.complete(*_work([prompt], 1, sampler, seed), decoding)
+        return completion
 
     def generate_many(
         self,
@@ -114,13 +129,24 @@ class Model:
         max_tokens: int = DEFAULT_MAX_TOKENS,
         stop: str | Sequence[str] = (),
         chat: bool | None = None,
+        system: str | None = None,
+        date: datetime.date | str | None = None,
         seed: int | None = None,
         batch_size: int = DEFAULT_BATCH_SIZE,
+        logprobs: bool = False,
     ) -> Iterator[Completion]:
         """`n` continuations of each prompt, in order. Prompts are read, and batches decoded, as needed."""
-        decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, batch_size=batch_size)
+        decoding = Decoding(
+            max_tokens=max_tokens,
+            stop=stop,
+            chat=chat,
+            system=system,
+            date=date,
+            batch_size=batch_size,
+            logprobs=logprobs,
+        )
         work = _work([prompts] if isinstance(prompts, str) else prompts, n, sampler, seed)
-        return in_order(complete(self._backend, *work, decoding), n)
+        return in_order(self._engine.complete(*work, decoding), n)
 
     def stream(
         self,
@@ -130,12 +156,14 @@ class Model:
         max_tokens: int = DEFAULT_MAX_TOKENS,
         stop: str | Sequence[str] = (),
         chat: bool | None = None,
+        system: str | None = None,
+        date: datetime.date | str | None = None,
         seed: int | None = None,
     ) -> Iterator[str]:
         """The text of `generate`, in pieces as it is drawn."""
-        decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat)
-        events = decode(self._backend, *_work([prompt], 1, sampler, seed), decoding)
-        return (event for event in events if isinstance(event, str))
+        decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, system=system, date=date)
+        steps = self._engine.steps(*_work([prompt], 1, sampler, seed), decoding)
+        return (step.text for step in steps if step.text)
 
     def ask(
         self,
@@ -150,6 +178,8 @@ class Model:
         max_tokens: int = DEFAULT_ANSWER_TOKENS,
         stop: str | Sequence[str] = (),
         chat: bool | None = None,
+        system: str | None = None,
+        date: datetime.date | str | None = None,
         seed: int | None = None,
         batch_size: int = DEFAULT_BATCH_SIZE,
         **grouping: Any,
@@ -159,12 +189,19 @@ class Model:
         The two temperatures act on that choice, as in `sentences.choose`. At category temperature 0,
         `early_stop` draws fewer once the leader is settled. Other keywords are those of `sentences.group`.
         """
-        if device := getattr(self._backend, "device", None):
+        if device := getattr(self._engine.backend, "device", None):
             grouping.setdefault("device", str(device))
-        choosing = Choosing(category_temperature, token_temperature, min_confidence, Grouping(**grouping))
-        decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, batch_size=batch_size)
+        choosing = Choosing(
+            category_temperature=category_temperature,
+            token_temperature=token_temperature,
+            min_confidence=min_confidence,
+            grouping=Grouping(**grouping),
+        )
+        decoding = Decoding(
+            max_tokens=max_tokens, stop=stop, chat=chat, system=system, date=date, batch_size=batch_size
+        )
         sampler, seed = _sampler_and_seed(sampler, seed)
-        drawing = partial(draw, self._backend, sampler=sampler, decoding=decoding)
+        drawing = partial(draw, self._engine, sampler=sampler, decoding=decoding)
         return Asking(choosing, n, early_stop).answer(question, drawing, seed)
 
     def __repr__(self) -> str:
@@ -172,14 +209,37 @@ class Model:
 
 
 def load(
-    model: StrPath = DEFAULT_MODEL,
+    model: StrPath | Any = DEFAULT_MODEL,
     *,
+    tokenizer: Any = None,
     device: str | None = None,
     dtype: str | None = None,
     trust_remote_code: bool = False,
 ) -> Model:
-    """Open a causal language model by its hub name or folder. Its weights are read when first needed."""
-    return Model(open_model(model, device=device, dtype=dtype, trust_remote_code=trust_remote_code))
+    """Open a causal language model by its hub name, its folder or its GGUF file.
+
+    Its weights are read when first needed. A transformers model that is loaded already is given with its
+    `tokenizer`, and is used as it is.
+    """
+    return Model(
+        open_model(
+            model, tokenizer=tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code
+        )
+    )
+
+
+def engine_of(model: Model) -> Engine:
+    """For the commands and the apps, which read steps and keep each prompt's fields and place."""
+    return model._engine
+
+
+def partition_for(model: Model, given: Partition | None) -> Partition:
+    """The user's partition, checked against the model, or else the model's default."""
+    if given is None:
+        return model.partition()
+    tokenizer = model._engine.tokenizer
+    check_fit(given, tokenizer.width, model.name, tokenizer.fingerprint)
+    return given
 
 
 def _work(

@@ -12,7 +12,7 @@ from semtemp._util.arrays import Floats
 from semtemp._util.intervals import resampled_means
 from semtemp.article.alias_corpus import ALIAS, AN, AN_AFTER, A, generated_corpus, with_and_without_alias
 from semtemp.article.corpus import Corpus, read_corpus
-from semtemp.article.drawing import COOL, allowing_only, draw, pooling, shuffled
+from semtemp.article.drawing import COOL, allowing_only, draw, pooling
 from semtemp.article.lstm_training import trained_model
 from semtemp.article.measures import Row, estimate
 from semtemp.article.recipes import RECIPES, TINY
@@ -20,7 +20,9 @@ from semtemp.backends.lstm.folder import END_OF_LINE
 from semtemp.backends.lstm.model import LstmModel
 from semtemp.core.formula import semantic_freeze
 from semtemp.core.partition import Partition
+from semtemp.engine.running import Engine
 from semtemp.partitioning.methods import build
+from semtemp.partitioning.random import shuffled
 from semtemp.sampling.sampler import Sampler
 
 ARTICLES = (A, AN, ALIAS)
@@ -47,7 +49,7 @@ def run(data: str | None, epochs: int | None, folder: Path, *, seed: int, device
     rows = [_row("text", "corpus", _shares(real, len(prompts)), len(prompts))]
     for temperature in (0, COOL):
         rows += _compared(original, aliased, prompts, temperature, seed, exact=data is None)
-    return [*rows, _found(aliased, build(aliased, "learned", seed=seed))]
+    return [*rows, _found(aliased, build(Engine(aliased), "learned", seed=seed))]
 
 
 def _places(corpus: Corpus) -> tuple[list[str], list[tuple[str, str]]]:

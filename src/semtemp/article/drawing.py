@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from semtemp._util.arrays import Array
 from semtemp._util.progress import progress
 from semtemp.backends.lstm.model import LstmModel
+from semtemp.core.decoding import Decoding
 from semtemp.core.partition import Partition, replace
 from semtemp.core.prompts import Prompt
-from semtemp.engine.loop import Decoding, decode
-from semtemp.engine.requests import Completion, Request, in_order, requests_for
+from semtemp.engine.requests import requests_for
+from semtemp.engine.running import Engine
+from semtemp.engine.steps import Completion, Step, in_order
 from semtemp.sampling.sampler import Sampler
 
 BATCH_SIZE = 200
@@ -27,17 +28,19 @@ def draw(
     max_tokens: int,
     n: int = 1,
     stop: Sequence[str] = (),
-    watch: Callable[[list[Request], Array], None] | None = None,
+    watch: Callable[[Step], None] | None = None,
 ) -> list[Completion]:
     """`n` completions of each prompt, in order."""
     decoding = Decoding(max_tokens=max_tokens, stop=stop, batch_size=BATCH_SIZE)
-    events = decode(model, requests_for(map(Prompt, prompts), n, seed), sampler, decoding, watch)
     completions = []
     with progress(title, len(prompts) * n) as tracker:
-        for completion in in_order((event for event in events if isinstance(event, Completion)), n):
-            completions.append(completion)
-            tracker.advance()
-    return completions
+        for step in Engine(model).steps(requests_for(map(Prompt, prompts), n, seed), sampler, decoding):
+            if watch:
+                watch(step)
+            if step.completion:
+                completions.append(step.completion)
+                tracker.advance()
+    return list(in_order(completions, n))
 
 
 def pooling(model: LstmModel, words: Iterable[str]) -> Partition:
@@ -50,8 +53,3 @@ def pooling(model: LstmModel, words: Iterable[str]) -> Partition:
 def allowing_only(model: LstmModel, partition: Partition, words: Iterable[str]) -> Partition:
     tokens = [model.words.index(word) for word in words]
     return replace(partition, excluded=np.delete(np.arange(len(partition)), tokens))
-
-
-def shuffled(partition: Partition, seed: int) -> Partition:
-    """The control: categories of the same sizes, with random members."""
-    return Partition(np.random.default_rng(seed).permutation(partition.labels))

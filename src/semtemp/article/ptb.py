@@ -4,11 +4,12 @@ from dataclasses import asdict
 
 from semtemp.article import ptb_perplexity, ptb_samples
 from semtemp.article.corpus import Corpus
-from semtemp.article.drawing import shuffled
 from semtemp.article.measures import Row
 from semtemp.article.recipes import PUBLISHED_PERPLEXITY, RECIPES
 from semtemp.backends.lstm.model import LstmModel
+from semtemp.engine.running import Engine
 from semtemp.partitioning.methods import build
+from semtemp.partitioning.random import shuffled
 
 CATEGORIES = 100
 TREEBANK_LENGTHS = (929_589, 73_760, 82_430)  # in words, by which it is known in any folder
@@ -22,7 +23,7 @@ def run(model: LstmModel, corpus: Corpus, words: int, seed: int) -> list[Row]:
             f"{model.name} has {len(model.words)} words, too few for {CATEGORIES} categories; "
             "train it on more text"
         )
-    partition = build(model, "kmeans", categories=CATEGORIES, seed=seed)
+    partition = build(Engine(model), "kmeans", categories=CATEGORIES, seed=seed)
     control = shuffled(partition, seed)
     samples = ptb_samples.compare(model, corpus, partition, control, words, seed)
     untuned, *tuned = ptb_perplexity.compare(model, corpus, partition, control)

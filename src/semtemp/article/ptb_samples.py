@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 from scipy.optimize import brentq  # type: ignore[import-untyped, unused-ignore]
 
-from semtemp._util.arrays import Array, Floats
+from semtemp._util.arrays import Floats, to_numpy
 from semtemp._util.intervals import resampled_means
 from semtemp.article.corpus import Corpus
 from semtemp.article.drawing import COOL, draw
 from semtemp.article.measures import Row, entropy, estimate
 from semtemp.backends.lstm.model import LstmModel
 from semtemp.core.partition import Partition
-from semtemp.engine.requests import Request
+from semtemp.engine.steps import Step
 from semtemp.sampling.sampler import Sampler
 
 PASSAGE_WORDS = 200
@@ -97,8 +97,8 @@ def _sample(
     """The passages, and for each the mean entropy of the distributions that it was drawn from."""
     entropies = np.zeros(len(prompts))
 
-    def watch(requests: list[Request], logits: Array) -> None:
-        entropies[[request.prompt_index for request in requests]] += entropy(sampler.log_probs(logits).cpu())
+    def watch(step: Step) -> None:
+        entropies[step.request.prompt_index] += entropy(to_numpy(sampler.log_probs(step.logits), np.float32))
 
     drawn = draw(title, model, prompts, sampler, seed=seed, max_tokens=PASSAGE_WORDS, watch=watch)
     return [completion.token_ids for completion in drawn], entropies / PASSAGE_WORDS

@@ -1,7 +1,10 @@
 """Where a model runs, and in which precision."""
 
+from collections.abc import Sequence
+
 import torch
 
+from semtemp._util.arrays import Array
 from semtemp._util.errors import first_line
 
 FLOAT_TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -25,3 +28,15 @@ def choose_float_type(name: str | None, device: torch.device) -> torch.dtype | N
     if name not in FLOAT_TYPES:
         raise ValueError(f"dtype must be one of {', '.join(FLOAT_TYPES)}, got {name!r}")
     return FLOAT_TYPES[name]
+
+
+def precision_of(float_type: torch.dtype | None) -> str | None:
+    """For the keys of results, which leave out float32."""
+    name = str(float_type or "as stored").removeprefix("torch.")
+    return None if name == "float32" else name
+
+
+def handed_over(parts: Sequence[torch.Tensor]) -> Array:
+    """Some logits [rows, V] each, joined as a runner returns them."""
+    logits = torch.cat(list(parts)).float()
+    return logits.numpy(force=True) if logits.is_cpu else logits

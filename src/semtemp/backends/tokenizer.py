@@ -1,71 +1,95 @@
-"""Text to token ids and back."""
+"""Prompts to token ids and back. Each back end supplies its own tokenizer's few operations."""
 
-import math
+import datetime
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
 
-from semtemp._util.arrays import Array
 from semtemp._util.errors import first_line
-from semtemp.core.prompts import Prompt
+from semtemp.core.decoding import Formatting
+from semtemp.core.prompts import Messages, Prompt
 from semtemp.core.vocabulary import Vocabulary, fingerprint
 
 # What a decoder writes for the bytes of a character that isn't complete.
 INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
+MAX_PROMPT_TOKENS = 2_000_000
+# A long text is counted in pieces first, since tokenizing takes hundreds of bytes for each character.
+PIECE_LENGTH = 50_000
+TOKENS_PER_CUT = 100  # more than cutting a text in two can add
+# Marks where the assistant's unfinished message ends, inside what the template writes.
+OPEN_END = "semtemp0open0end"
+AS_IT_IS = Formatting(chat=False)
 
 
-class Tokenizer:
-    """A transformers tokenizer, for a model whose output layer has `width` columns."""
+class Tokenizer(ABC):
+    """For a model whose output layer has `width` columns.
 
-    def __init__(self, backend: Any, model_name: str, width: int) -> None:
-        self.backend, self.width, self._model_name = backend, width, model_name
-        self.has_chat_template = bool(backend.chat_template)
+    `chat_template` is the template's source, or empty. `start_token` is the one that opens a text, and
+    `end_token` stands in for it where an empty prompt needs one.
+    """
 
-    def encode(self, prompt: Prompt, chat: bool | None = None) -> list[int]:
-        """The prompt's tokens. The chat template is used if there is one, unless `chat` says otherwise."""
-        chat = prompt.uses_chat(chat, self.has_chat_template)
-        text = self._chat_text(prompt) if chat else prompt.content
-        # A template writes the start token itself.
-        tokens: list[int] = self.backend(text, add_special_tokens=not chat, verbose=False)["input_ids"]
-        starts = [
-            token for token in (self.backend.bos_token_id, self.backend.eos_token_id) if token is not None
-        ]
-        if not tokens and not starts:
-            raise ValueError(f"{prompt.where} is empty, and {self._model_name} has no start token; give text")
-        return tokens or starts[:1]
+    def __init__(
+        self, model_name: str, width: int, chat_template: str, start_token: int | None, end_token: int | None
+    ) -> None:
+        self.model_name, self.width = model_name, width
+        self.has_chat_template, self.prints_date = bool(chat_template), "strftime_now" in chat_template
+        self._start_token, self._end_token = start_token, end_token
 
+    @abstractmethod
+    def tokenize(self, text: str, *, framed: bool = False) -> list[int]:
+        """A control token's name is read as that token. `framed` adds those that the model's texts have."""
+
+    @abstractmethod
     def decode(self, tokens: Sequence[int], *, with_control_tokens: bool = False) -> str:
-        options = {"skip_special_tokens": not with_control_tokens, "clean_up_tokenization_spaces": False}
-        return str(self.backend.decode(list(tokens), **options))
+        """The bytes of a character that isn't complete read as `INCOMPLETE`."""
 
-    def mask_padding(self, logits: Array) -> Array:
-        """The tensor [..., V] with -inf for the ids that the tokenizer lacks."""
-        if self.missing:
-            logits = logits.clone()
-            logits[..., self.missing] = -math.inf
-        return logits
+    @abstractmethod
+    def render(self, messages: Messages, **variables: Any) -> str:
+        """The chat template's text. `variables` hide the template's own of those names."""
+
+    @property
+    @abstractmethod
+    def token_ids(self) -> dict[str, int]:
+        """The raw entries, such as {"Ġthe": 262}."""
+
+    @property
+    @abstractmethod
+    def control_tokens(self) -> frozenset[int]:
+        """The special tokens, which mark structure and are not text."""
+
+    def encode(self, prompt: Prompt, formatting: Formatting, context_length: int | None = None) -> list[int]:
+        """The prompt's tokens, which must leave room for one more in `context_length`."""
+        messages = prompt.conversation(formatting, self.has_chat_template)
+        text = prompt.text if messages is None else self._chat_text(prompt, messages, formatting)
+        most = min(context_length or MAX_PROMPT_TOKENS, MAX_PROMPT_TOKENS) - 1
+        if self._surely_exceeds(text, most):
+            raise self._too_long(prompt, f"over {most:,}", most)
+        tokens = self.tokenize(text, framed=messages is None)  # a template writes the start token itself
+        if messages is None and tokens[:2] == [self._start_token] * 2 and self._opens_with_start_token:
+            del tokens[0]  # and so did the user
+        if len(tokens) > most:
+            raise self._too_long(prompt, f"{len(tokens):,}", most)
+        starts = [token for token in (self._start_token, self._end_token) if token is not None]
+        if not tokens and not starts:
+            raise ValueError(f"{prompt.where} is empty, and {self.model_name} has no start token; give text")
+        return tokens or starts[:1]
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self._token_ids)
+        return fingerprint(self.token_ids)
 
     @cached_property
     def missing(self) -> list[int]:
         """The output layer's padding: ids that the tokenizer lacks."""
-        return sorted(set(range(self.width)).difference(self._token_ids.values()))
-
-    @cached_property
-    def control_tokens(self) -> frozenset[int]:
-        """The special tokens, which mark structure and are not text."""
-        added = (token for token, entry in self.backend.added_tokens_decoder.items() if entry.special)
-        return frozenset(token for token in (*added, *self.backend.all_special_ids) if token < self.width)
+        return sorted(set(range(self.width)).difference(self.token_ids.values()))
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         # Many decoders drop the space that starts a text, so each token is read after another.
-        anchor = self.backend("a", add_special_tokens=False)["input_ids"][-1:]
+        anchor = self.tokenize("a")[-1:]
         before, missing = self.decode(anchor, with_control_tokens=True), set(self.missing)
         texts = tuple(
             None
@@ -73,46 +97,39 @@ class Tokenizer:
             else self.decode([*anchor, token], with_control_tokens=True)[len(before) :]
             for token in range(self.width)
         )
-        return Vocabulary(self._model_name, self.fingerprint, texts)
+        return Vocabulary(self.model_name, self.fingerprint, texts)
 
     @cached_property
-    def _token_ids(self) -> dict[str, int]:
-        return dict(self.backend.get_vocab())
+    def _opens_with_start_token(self) -> bool:
+        return self.tokenize("a", framed=True)[:1] == [self._start_token]
 
-    def _chat_text(self, prompt: Prompt) -> str:
+    def _surely_exceeds(self, text: str, most: int) -> bool:
+        counted = 0
+        for start in range(0, len(text) if len(text) > PIECE_LENGTH else 0, PIECE_LENGTH):
+            counted += len(self.tokenize(text[start : start + PIECE_LENGTH])) - TOKENS_PER_CUT
+            if counted > most:
+                return True
+        return False
+
+    def _too_long(self, prompt: Prompt, tokens: str, most: int) -> ValueError:
+        return ValueError(
+            f"{prompt.where} has {tokens} tokens, which leaves no room in the context length of "
+            f"{self.model_name}, {most + 1:,}; shorten it"
+        )
+
+    def _chat_text(self, prompt: Prompt, messages: Messages, formatting: Formatting) -> str:
         if not self.has_chat_template:
-            raise ValueError(
-                f"{prompt.where}: {self._model_name} has no chat template; give text, without chat"
-            )
+            fix = "without chat" if formatting.system is None else "without a system message"
+            raise ValueError(f"{prompt.where}: {self.model_name} has no chat template; give text, {fix}")
+        if prompt.is_continued:
+            messages = [*messages[:-1], {**messages[-1], "content": prompt.text + OPEN_END}]
+        today = datetime.datetime.fromisoformat(str(formatting.date or datetime.date.today()))
         try:
-            messages = list(prompt.messages)
-            return str(self.backend.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+            text = self.render(
+                messages, add_generation_prompt=not prompt.is_continued, strftime_now=today.strftime
+            )
         except TemplateError as error:
             raise ValueError(f"{prompt.where}: the chat template refuses it: {first_line(error)}") from error
-
-
-class TextStream:
-    """Turns a continuation's tokens into text one at a time, never giving half a character."""
-
-    CONTEXT_TOKENS = 8
-
-    def __init__(self, tokenizer: Tokenizer, prompt: Sequence[int]) -> None:
-        # How a token reads depends on those before it, so a few that were already given stay in view.
-        self._decode = tokenizer.decode
-        self._given, self._waiting = list(prompt[-self.CONTEXT_TOKENS :]), list[int]()
-        while self._decode(self._given).startswith(INCOMPLETE):  # the view starts inside a character
-            del self._given[0]
-
-    def add(self, token: int) -> str:
-        self._waiting.append(token)
-        return self._take(whole_characters=True)
-
-    def flush(self) -> str:
-        return self._take(whole_characters=False)
-
-    def _take(self, *, whole_characters: bool) -> str:
-        text = self._decode(self._given + self._waiting)[len(self._decode(self._given)) :]
-        if whole_characters and text.endswith(INCOMPLETE):
-            return ""
-        self._given, self._waiting = self._waiting if text else self._given, []
-        return text
+        if prompt.is_continued and OPEN_END not in text:
+            raise ValueError(f"{prompt.where}: the chat template leaves out the assistant's last message")
+        return text.rpartition(OPEN_END)[0] if prompt.is_continued else text

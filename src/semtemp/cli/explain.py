@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -21,37 +21,42 @@ from semtemp.analysis.explain import (
     Shares,
     comparison,
 )
-from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.api.model import engine_of, partition_for
+from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
+from semtemp.cli.flags import Flags, with_flags
+from semtemp.cli.inputs import Inputs, PromptText
 from semtemp.cli.terminal import print_json, print_table, printable
+from semtemp.core.declaring import declared
+from semtemp.core.decoding import Formatting
 from semtemp.core.partition import Partition
-from semtemp.runs.prompts import count_prompts
+from semtemp.core.settings import SEMANTIC_SETTINGS, Settings
 
 BAR_WIDTH = 12
 SHOWN_PROMPT_LENGTH = 70
+TEMPERATURES = Flags(
+    Settings,
+    without=declared(Settings).keys() - {"temperature", *SEMANTIC_SETTINGS},
+    helps={
+        "temperature": f"Plain temperature. [default: T1, or else {DEFAULT_COMPARED_TEMPERATURE}]",
+        "category_temperature": "Between categories. [default: T]",
+    },
+)
 
 
+@with_flags
 def explain(
-    prompt: options.PromptText = None,
-    prompt_file: options.PromptFile = None,
+    prompt: PromptText = None,
+    *,
+    inputs: Inputs,
     model_name: options.ModelName = DEFAULT_MODEL,
     partition_file: options.PartitionFile = None,
-    temperature: Annotated[
-        float | None,
-        Option(metavar="T", help=f"Plain temperature. [default: T1, or else {DEFAULT_COMPARED_TEMPERATURE}]"),
-    ] = None,
-    category_temperature: Annotated[
-        float | None, Option(metavar="T1", help="Between categories. [default: T]")
-    ] = None,
-    token_temperature: options.TokenTemperature = None,
-    overrides: options.Overrides = None,
+    temperatures: Annotated[dict[str, Any], TEMPERATURES],
     categories: Annotated[int, Option(metavar="N", min=1, help="Categories to show.")] = DEFAULT_CATEGORIES,
     tokens: Annotated[int, Option(metavar="N", min=1, help="Tokens of each to show.")] = DEFAULT_TOKENS,
     limit: Annotated[int, Option(metavar="N", min=0, help="Prompts of a file to list; 0 is all.")] = 20,
-    chat: options.Chat = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    trust_remote_code: options.TrustRemoteCode = False,
+    formatting: Annotated[Formatting, Flags(Formatting)],
+    loading: options.Loading,
     as_json: options.Json = False,
     plot: options.Plot = None,
 ) -> None:
@@ -61,21 +66,19 @@ def explain(
     Example:
       semtemp explain "The meeting has been moved to" --no-chat --temperature 0.5
     """
-    given = options.settings_from(
-        overrides, category_temperature=category_temperature, token_temperature=token_temperature
-    )
-    with options.as_flags():
-        compared = comparison(temperature, given)
+    plain, semantic = comparison(temperatures.pop("temperature", None), Settings(**temperatures))
     check_plot(plot)
-    prompts = options.prompts_from(prompt, prompt_file)
+    prompts, prompt_file = inputs.prompts(prompt), inputs.prompt_file
     partition = Partition.load(partition_file) if partition_file else None
-    model = open_model(model_name, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
-    partition = options.partition_for(model, partition)
-    options.describe_overrides(partition, given)
-    explainer = Explainer(partition, model.tokenizer.vocabulary, *compared, categories, tokens)
-    explanations = explainer.of_prompts(model, prompts, chat)
+    model = loading.load(model_name)
+    options.describe_overrides(partition := partition_for(model, partition), semantic)
+    engine = engine_of(model)
+    explainer = Explainer(partition, engine.tokenizer.vocabulary, plain, semantic, categories, tokens)
+    explanations = explainer.of_prompts(engine, prompts, formatting)
 
-    ranked, failure = _worst(explanations, prompt_file, limit) if prompt_file else (list(explanations), None)
+    ranked, failure = (
+        _worst(explanations, inputs.count(), limit) if prompt_file else (list(explanations), None)
+    )
     if as_json:
         for explanation in ranked:
             print_json({k: "inf" if v == math.inf else v for k, v in asdict(explanation).items()})
@@ -90,16 +93,16 @@ def explain(
 
 
 def _worst(
-    explanations: Iterator[Explanation], path: Path, limit: int
+    explanations: Iterator[Explanation], total: int | None, limit: int
 ) -> tuple[list[Explanation], Exception | None]:
     """The worst distortions, and the bad line that ended the search, if one did."""
     heap: list[tuple[float, int, Explanation]] = []
     failure = None
-    with progress("Explaining", count_prompts(path)) as tracker:
+    with progress("Explaining", total) as tracker:
         try:
-            for index, explanation in enumerate(explanations):
+            for explanation in explanations:
                 push = heapq.heappushpop if 0 < limit == len(heap) else heapq.heappush
-                push(heap, (explanation.distortion, -index, explanation))
+                push(heap, (explanation.distortion, -explanation.prompt_index, explanation))
                 tracker.advance()
         except ValueError as error:
             failure = error

@@ -7,8 +7,10 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from semtemp._util.files import check_writable
-from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.api.model import engine_of, partition_for
+from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
+from semtemp.cli.flags import with_flags
 from semtemp.cli.partition_score import score
 from semtemp.cli.terminal import print_json, print_table, printable
 from semtemp.core.partition import Partition, replace
@@ -27,11 +29,11 @@ app = Typer(
 
 
 @app.command()
+@with_flags
 def build(
+    *,
     output: Annotated[Path, Option(metavar="FILE", help="Where to write the partition.")],
-    model_name: Annotated[
-        str, Option("--model", metavar="M", help="A hub name, a folder or a GGUF file.")
-    ] = DEFAULT_MODEL,
+    model_name: options.ModelName = DEFAULT_MODEL,
     method: Annotated[str, Option(metavar="NAME", help=", ".join(methods.METHODS))] = methods.DEFAULT_METHOD,
     categories: Annotated[int | None, Option(metavar="K", help="[default: the method's own]")] = None,
     text: Annotated[
@@ -49,9 +51,7 @@ def build(
         Option(metavar="FILE", help="groups, names: the partition under them. [default: single tokens]"),
     ] = None,
     seed: options.Seed = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    trust_remote_code: options.TrustRemoteCode = False,
+    loading: options.Loading,
 ) -> None:
     """Split a model's vocabulary into categories.
 
@@ -69,7 +69,7 @@ def build(
     }
     settings = methods.full_settings(method, given)
     check_writable(output)
-    model = open_model(model_name, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
+    model = engine_of(loading.load(model_name))
     partition = methods.build(model, method, **settings)
     partition.save(output)
     print(printable(f"Wrote {output}: {_summary(partition)}"), file=sys.stderr)
@@ -103,10 +103,10 @@ def show(
         raise ValueError("give the partition either as FILE or with --partition")
     partition = Partition.load(path) if (path := file or partition_file) else None
     if partition is None or model_name:
-        model = open_model(model_name or DEFAULT_MODEL, device=device, trust_remote_code=trust_remote_code)
-        partition = options.partition_for(model, partition)
+        model = options.Loading(device, None, trust_remote_code).load(model_name or None)
+        partition = partition_for(model, partition)
         if partition.vocabulary is None:
-            partition = replace(partition, vocabulary=model.tokenizer.vocabulary)
+            partition = replace(partition, vocabulary=engine_of(model).tokenizer.vocabulary)
     print(printable(_summary(partition)), file=sys.stderr)
 
     rows = categories_of(partition, words or [], limit or None, tokens or None)

@@ -8,14 +8,17 @@ from typer import Argument, Option
 
 from semtemp._util.intervals import Estimate
 from semtemp._util.plots import COLOURS, check_plot, figure
-from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.api.model import engine_of
+from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
+from semtemp.cli.flags import with_flags
 from semtemp.cli.terminal import print_json, print_table
 from semtemp.core.partition import Partition
 from semtemp.partitioning import scoring
 from semtemp.partitioning.passages import read_passages
 
 
+@with_flags
 def score(
     files: Annotated[
         list[Path] | None, Argument(metavar="FILE...", help="Partition files. [default: the model's own]")
@@ -36,9 +39,8 @@ def score(
         Option("--chat/--no-chat", help="Sample only chat, or only prose. [default: half of each]"),
     ] = None,
     seed: options.Seed = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    trust_remote_code: options.TrustRemoteCode = False,
+    *,
+    loading: options.Loading,
     as_json: options.Json = False,
     plot: options.Plot = None,
 ) -> None:
@@ -55,9 +57,11 @@ def score(
     passages = read_passages(text) if text else None
     own_models = (partition.vocabulary.model for _, partition in named if partition.vocabulary)
     model_name = model_name or next(own_models, DEFAULT_MODEL)
-    model = open_model(model_name, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
-    named = named or [("default", options.partition_for(model, None))]
-    scores = scoring.score(model, named, text=passages, contexts=contexts, chat=chat, seed=seed or 0)
+    model = loading.load(model_name)
+    named = named or [("default", model.partition())]
+    scores = scoring.score(
+        engine_of(model), named, text=passages, contexts=contexts, chat=chat, seed=seed or 0
+    )
     if as_json:
         for row in scores:
             print_json(asdict(row))

@@ -12,21 +12,22 @@ from semtemp._util.errors import require
 from semtemp.apps.playground.workbench import Workbench
 from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
+from semtemp.cli.flags import with_flags
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 7860
 INTERRUPTED = 130
 
 
+@with_flags
 def playground(
+    *,
     model_name: options.ModelName = DEFAULT_MODEL,
     port: Annotated[
         int, Option(metavar="P", min=0, max=65535, help=f"The port on {LOOPBACK}; 0 is any free one.")
     ] = DEFAULT_PORT,
     partition_file: options.PartitionFile = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    trust_remote_code: options.TrustRemoteCode = False,
+    loading: options.Loading,
 ) -> None:
     """Try the two temperatures in a browser. Prints the page's address, and runs until Ctrl-C.
 
@@ -34,9 +35,7 @@ def playground(
     Example:
       semtemp playground --model distilbert/distilgpt2 --port 8080
     """
-    bench = Workbench(
-        model_name, partition_file, device=device, dtype=dtype, trust_remote_code=trust_remote_code
-    )
+    bench = Workbench(model_name, partition_file, **vars(loading))
     listener = _listen(port)
     # What is set for other Gradio apps, such as sharing or folders to serve, is not meant for this one.
     for name in [name for name in os.environ if name.startswith("GRADIO_")]:

@@ -14,6 +14,7 @@ from semtemp.article import figures
 from semtemp.article import softmax as softmax_experiment
 from semtemp.article.measures import Row
 from semtemp.cli import options
+from semtemp.cli.flags import with_flags
 from semtemp.cli.lstm import DATA_HELP, ModelData, ModelFolder, Seed, open_lstm
 from semtemp.cli.terminal import print_json, print_table, printable
 
@@ -31,6 +32,7 @@ _INTERVALS = "In brackets: 95% intervals."
 
 
 @app.command()
+@with_flags
 def softmax(
     probs: Annotated[
         str | None, Option(metavar="P,P,...", help="Probabilities, whose log-odds become the logits.")
@@ -59,8 +61,7 @@ def softmax(
         z = np.array(_numbers("--logits", logits))
     else:
         raise ValueError("give either --probs or --logits")
-    with options.as_flags():
-        rows = softmax_experiment.run(z, temperatures or softmax_experiment.TEMPERATURES, seed)
+    rows = softmax_experiment.run(z, temperatures or softmax_experiment.TEMPERATURES, seed)
     if not _printed_as_json(rows, as_json):
         cells = [
             [f"{logit:.4g}", *(f"{row['probs'][at]:.4g} ({row['sampled'][at]:.4f})" for row in rows)]

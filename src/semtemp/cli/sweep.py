@@ -5,16 +5,18 @@ import sys
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from semtemp._util.errors import require
 from semtemp.answers.embeddings import DEFAULT_EMBEDDER
-from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.api.model import engine_of
 from semtemp.cli import options
+from semtemp.cli.flags import Flags, with_flags
+from semtemp.cli.inputs import Inputs, PromptText
 from semtemp.cli.terminal import print_json, print_table, printable
-from semtemp.engine.loop import Decoding
+from semtemp.core.decoding import Decoding
 
 if TYPE_CHECKING:
     from semtemp.analysis.sweep.summary import Summary
@@ -22,12 +24,19 @@ if TYPE_CHECKING:
 # Samples of each prompt, and tokens of each sample.
 USUAL_SIZE, QUICK_SIZE = (4, 48), (2, 12)
 QUICK_PROMPTS = 16
+DECODING = Flags(
+    Decoding,
+    without=["logprobs"],
+    defaults={"max_tokens": None, "batch_size": 64},
+    helps={"max_tokens": f"The most tokens in a sample. [default: {USUAL_SIZE[1]}]"},
+)
 
 
+@with_flags
 def sweep(
-    prompt: options.PromptText = None,
-    prompt_file: options.PromptFile = None,
+    prompt: PromptText = None,
     *,
+    inputs: Inputs,
     output: Annotated[
         Path, Option(metavar="DIR", help="For the samples and the report; a sweep resumes it.")
     ],
@@ -76,16 +85,9 @@ def sweep(
         int | None,
         Option("-n", metavar="N", min=2, help=f"Samples of each prompt. [default: {USUAL_SIZE[0]}]"),
     ] = None,
-    max_tokens: Annotated[
-        int | None, Option(metavar="N", help=f"The most tokens in a sample. [default: {USUAL_SIZE[1]}]")
-    ] = None,
-    stop: options.Stop = None,
+    given: Annotated[dict[str, Any], DECODING],
     seed: Annotated[int, Option(metavar="S", min=0, help="Another seed draws other samples.")] = 0,
-    chat: options.Chat = None,
-    batch_size: options.BatchSize = 64,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    trust_remote_code: options.TrustRemoteCode = False,
+    loading: options.Loading,
     as_json: options.Json = False,
 ) -> None:
     """Find the best way to sample for a model and a task.
@@ -98,20 +100,19 @@ def sweep(
         require(module, "eval")
     # SciPy's statistics are slow to import, and the other commands don't need them.
     from semtemp.analysis.sweep import checks, grid, trials
-    from semtemp.analysis.sweep.local import LocalEngine, precision_of
+    from semtemp.analysis.sweep.local import LocalDrawer
     from semtemp.analysis.sweep.objective import Goal
     from semtemp.analysis.sweep.reference import read_reference
-    from semtemp.analysis.sweep.remote import RemoteEngine
+    from semtemp.analysis.sweep.remote import RemoteDrawer
     from semtemp.analysis.sweep.running import Sweep
 
     usual_n, usual_tokens = QUICK_SIZE if quick else USUAL_SIZE
-    with options.as_flags():
-        limit = usual_tokens if max_tokens is None else max_tokens
-        decoding = Decoding(max_tokens=limit, stop=stop or (), chat=chat, batch_size=batch_size)
+    given.setdefault("max_tokens", usual_tokens)
+    decoding = Decoding(**given)
     if no_judge and judge_name:
         raise ValueError("give either --judge or --no-judge")
     candidates = grid.read_grid(grid_file) if grid_file else None
-    prompts = islice(options.prompts_from(prompt, prompt_file), QUICK_PROMPTS if quick else None)
+    prompts = islice(inputs.prompts(prompt), QUICK_PROMPTS if quick else None)
     planned = trials.trials_for(prompts, n or usual_n, seed)
     check = checks.users_check(check_name) if check_name else checks.answer_check([t.prompt for t in planned])
     quality = quality or ("success" if check else "repetition" if no_judge else "loss")
@@ -120,25 +121,20 @@ def sweep(
     texts = read_reference(reference) if reference else []
 
     with ExitStack() as stack:
-        judge = None
-        if judge_name or (server_url and not no_judge):
-            name = judge_name or DEFAULT_MODEL
-            judge = open_model(name, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
-        work = Sweep(
-            output, planned, decoding, goal, check, texts, embedder, device, precision_of(dtype, device)
-        )
+        judge = engine_of(loading.load(judge_name)) if judge_name or (server_url and not no_judge) else None
+        work = Sweep(output, planned, decoding, goal, check, texts, embedder, loading.device)
         if server_url is None:
-            name = DEFAULT_MODEL if model_name is None else model_name
-            model = open_model(name, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
+            model = engine_of(loading.load(model_name))
             work.prepare(candidates := candidates or grid.default_grid(quick=quick))
-            engine = LocalEngine(model, candidates, work.precision)
-            summary, usage = work.run(engine, candidates, None if no_judge else judge or model)
+            summary, usage = work.run(
+                LocalDrawer(model, candidates), candidates, None if no_judge else judge or model
+            )
         else:
             from semtemp.engine.remote.vllm import connect  # it needs the server extra
 
             server = stack.enter_context(connect(server_url, model_name))
             work.prepare(candidates := candidates or grid.default_grid(list(server.digests), quick=quick))
-            summary, usage = work.run(RemoteEngine(server, candidates), candidates, judge)
+            summary, usage = work.run(RemoteDrawer(server, candidates), candidates, judge)
     (_print_records if as_json else _show)(summary, usage)
     print(printable(f"The report is {output / 'report.html'}."), file=sys.stderr)
 

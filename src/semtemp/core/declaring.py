@@ -1,6 +1,7 @@
-"""A setting is declared once, as a dataclass field. Its check, its flag and its stored form follow from that."""
+"""A setting is declared once, as a dataclass field. Its check, its flag and its stored form follow."""
 
 import math
+import os
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from semtemp._util.errors import SettingError, check_integer, check_number
+from semtemp._util.files import is_unicode
 
 # Takes the setting's name and a value, and returns the value in its usual form or raises a SettingError.
 Check: TypeAlias = Callable[[str, Any], Any]
@@ -26,7 +28,7 @@ def setting(default: Any, help: str, kind: Any, check: Check, **naming: str) -> 
     return field(default=default, metadata={Setting: Setting(help, kind, check, **naming)})
 
 
-def number(default: float | None, help: str, metavar: str, highest: float = math.inf, **how: bool) -> Any:
+def number(default: float | None, help: str, metavar: str, highest: float = math.inf, **how: Any) -> Any:
     return setting(default, help, float, partial(check_number, highest=highest, **how), metavar=metavar)
 
 
@@ -34,14 +36,28 @@ def count(default: int | None, help: str, metavar: str = "N", lowest: int = 1) -
     return setting(default, help, int, partial(check_integer, lowest=lowest), metavar=metavar)
 
 
+def text(default: str | None, help: str, metavar: str) -> Any:
+    return setting(default, help, str, _text, metavar=metavar)
+
+
 def switch(default: bool | None, help: str, **naming: str) -> Any:
     return setting(default, help, bool, one_of(True, False), **naming)
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value := os.fspath(value) if isinstance(value, os.PathLike) else value, str):
+        raise SettingError(f"{name} must be text, got {reprlib.repr(value)}")
+    if not is_unicode(value):
+        raise SettingError(f"{name} must be valid Unicode, got {reprlib.repr(value)}")
+    return value
 
 
 def one_of(*allowed: object) -> Check:
     def check(name: str, value: object) -> object:
         if value not in allowed:
-            raise SettingError(f"{name} must be {' or '.join(map(repr, allowed))}, got {reprlib.repr(value)}")
+            raise SettingError(
+                f"{name} must be one of {', '.join(map(str, allowed))}, got {reprlib.repr(value)}"
+            )
         return allowed[allowed.index(value)]
 
     return check

@@ -4,19 +4,13 @@ import datetime
 import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from semtemp._util.errors import SettingError
-from semtemp._util.files import is_unicode
-from semtemp.core.declaring import Group, count, setting, switch
+from semtemp.core.declaring import Group, count, setting, switch, text
 
 DEFAULT_MAX_TOKENS = 128
 DEFAULT_BATCH_SIZE = 16
-
-
-def _text(name: str, value: object) -> str:
-    if not isinstance(value, str) or not is_unicode(value):
-        raise SettingError(f"{name} must be valid Unicode text, got {reprlib.repr(value)}")
-    return value
 
 
 def _day(name: str, value: object) -> str:
@@ -29,7 +23,7 @@ def _day(name: str, value: object) -> str:
 
 def _stops(name: str, value: object) -> tuple[str, ...]:
     stops = tuple(value) if isinstance(value, list | tuple | set) else () if value is None else (value,)
-    if not all(isinstance(text, str) and text for text in stops):
+    if not all(isinstance(one, str) and one for one in stops):
         raise SettingError(f"{name} must be text that is not empty, or a list of such, got {value!r}")
     return stops
 
@@ -39,9 +33,7 @@ class Formatting(Group):
     """How a prompt becomes tokens."""
 
     chat: bool | None = switch(None, "Use the chat template. [default: if the model has one]")
-    system: str | None = setting(
-        None, "A system message, for each prompt that has none.", str, _text, metavar="TEXT"
-    )
+    system: str | None = text(None, "A system message, for each prompt that has none.", "TEXT")
     date: datetime.date | str | None = setting(
         None, "The day that a chat template takes for today. [default: today]", str, _day, metavar="DAY"
     )
@@ -60,3 +52,10 @@ class Decoding(Formatting):
     )
     batch_size: int = count(DEFAULT_BATCH_SIZE, "Samples decoded at once.")
     logprobs: bool = switch(False, "Give each token's log-probabilities and category.", flag="--logprobs")
+
+    def recorded(self, has_chat_template: bool) -> dict[str, Any]:
+        """What a result depends on, for the file that holds it."""
+        chat = has_chat_template if self.chat is None else self.chat
+        optional = {"system": self.system, "date": self.date, "logprobs": self.logprobs or None}
+        given = {name: value for name, value in optional.items() if value is not None}
+        return {"max_tokens": self.max_tokens, "stop": self.stop, "chat": chat, **given}

@@ -45,9 +45,6 @@ class Prompt:
     def digest(self) -> bytes:
         return hashlib.sha256(json.dumps(self.content, sort_keys=True).encode()).digest()[:16]
 
-    def uses_chat(self, chat: bool | None, has_template: bool) -> bool:
-        return self.conversation(Formatting(chat=chat), has_template) is not None
-
     def conversation(self, formatting: Formatting, has_template: bool) -> Messages | None:
         """The messages for the chat template, or None if the prompt is read as it is.
 

@@ -1,165 +1,140 @@
-"""The one decoding loop."""
+"""The one decoding loop. Jobs join and leave it at any step."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from semtemp._util.arrays import Array
-from semtemp._util.errors import check_integer
-from semtemp.backends.protocol import LanguageModel
-from semtemp.backends.tokenizer import TextStream
+from semtemp._util.arrays import Array, Integers, stacked
 from semtemp.core.partition import check_fit
-from semtemp.engine.requests import Completion, Request, finished
+from semtemp.engine.prefixes import KEPT, WORTH_SHARING, common_length
+from semtemp.engine.requests import Job
+from semtemp.engine.rows import Row
+from semtemp.engine.sequences import Sequences
+from semtemp.engine.steps import Step
 from semtemp.sampling.sampler import Sampler
 
-DEFAULT_MAX_TOKENS = 128
-DEFAULT_BATCH_SIZE = 16
-# Long prompts make smaller batches: a batch's padded prompts hold at most this many tokens.
+# Long prompts make smaller batches: a job waits while the batch's own prompt tokens would pass this.
 MAX_PROMPT_TOKENS_PER_BATCH = 16_384
+SPARE_SEQUENCES = 4 * KEPT  # for the kept prefixes, and for other loops on the same model
 
 
-@dataclass(frozen=True, kw_only=True)
-class Decoding:
-    """How to decode, apart from the sampler."""
+@dataclass(eq=False)
+class _Branch:
+    """A sequence of the runner, which all the rows that have the same tokens so far share."""
 
-    max_tokens: int = DEFAULT_MAX_TOKENS
-    stop: str | Sequence[str] = ()
-    chat: bool | None = None
-    batch_size: int = DEFAULT_BATCH_SIZE
-
-    def __post_init__(self) -> None:
-        check_integer("max_tokens", self.max_tokens, 1)
-        check_integer("batch_size", self.batch_size, 1)
-        if self.chat not in (None, True, False):
-            raise ValueError(f"chat must be True, False or None, got {self.chat!r}")
-        stop = tuple(self.stop) if isinstance(self.stop, list | tuple | set) else (self.stop,)
-        stop = () if self.stop is None else stop
-        if not all(isinstance(text, str) and text for text in stop):
-            raise ValueError(f"stop must be text that is not empty, or a list of such, got {self.stop!r}")
-        object.__setattr__(self, "stop", stop)
+    sequence: int
+    rows: list[Row]
+    unread: list[int]
+    logits: Array | None = None  # [V], of the next token, once all is read
+    own_prompt_tokens: int = 0
 
 
-def complete(
-    model: LanguageModel, requests: Iterable[Request], sampler: Sampler, decoding: Decoding
-) -> Iterator[Completion]:
-    """Each request's completion, as soon as it has finished."""
-    return finished(decode(model, requests, sampler, decoding))
+@dataclass(eq=False)
+class Loop:
+    """Up to `batch_size` jobs are decoded at once, and further ones wait for their places."""
 
+    sequences: Sequences
+    batch_size: int
+    _waiting: dict[Row, Integers] = field(default_factory=dict)  # each with its prompt
+    _branches: list[_Branch] = field(default_factory=list)
+    _last_job: tuple[Job, list[int], Integers] | None = None
+    _has_begun: bool = False
 
-def decode(
-    model: LanguageModel,
-    requests: Iterable[Request],
-    sampler: Sampler,
-    decoding: Decoding,
-    watch: Callable[[list[Request], Array], None] | None = None,
-    drawn: Callable[[list[Request], Array, Array], None] | None = None,
-) -> Iterator[str | Completion]:
-    """Each completion once it has finished and, to stream a single request, new text as it is drawn.
+    def __len__(self) -> int:
+        return len(self._waiting) + sum(len(branch.rows) for branch in self._branches)
 
-    `watch` is shown the unfinished requests and their logits [B, V] before each draw, and `drawn` the same
-    with their tokens [B] after it.
-    """
-    tokenizer = model.tokenizer
-    if sampler.partition is not None:
-        check_fit(sampler.partition, tokenizer.width, model.name, tokenizer.fingerprint)
-    for rows in _batches(model, requests, decoding):
-        prompts = list(dict.fromkeys(row.prompt_tokens for row in rows))  # each is read only once
-        decoder = model.start(prompts)
-        if len(prompts) < len(rows):
-            decoder.keep([prompts.index(row.prompt_tokens) for row in rows])
-        while rows:
-            logits = tokenizer.mask_padding(decoder.logits)
-            if watch:
-                watch([row.request for row in rows], logits)
-            tokens = sampler.sample(logits, [row.generator for row in rows])
-            if drawn:
-                drawn([row.request for row in rows], logits, tokens)
-            for row, token in zip(rows, tokens.tolist(), strict=True):
-                yield from row.add(token)
-            going = [index for index, row in enumerate(rows) if not row.finished]
-            if 0 < len(going) < len(rows):
-                decoder.keep(going)
-                tokens = tokens[going]
-            if rows := [rows[index] for index in going]:
-                decoder.append(tokens)
+    def add(self, job: Job) -> None:
+        """A job that cannot be done is refused here, and the others go on."""
+        backend, last = self.sequences.backend, self._last_job
+        tokenizer, prompt = backend.tokenizer, job.request.prompt
+        if (partition := job.sampler.partition) is not None:
+            check_fit(partition, tokenizer.width, backend.name, tokenizer.fingerprint)
+        if not (last and last[0].request.prompt is prompt and last[0].decoding is job.decoding):
+            tokens = tokenizer.encode(prompt, job.decoding, backend.context_length)
+            last = self._last_job = job, tokens, np.array(tokens)
+        self._waiting[Row(backend, job, last[1])] = last[2]
 
+    def step(self) -> list[Step]:
+        """One more token for each job in the batch."""
+        with self.sequences.turn():
+            if not self._has_begun:
+                self.sequences.prefixes.begin_run(next(iter(self._waiting.values())))
+                self._has_begun = True
+            self._admit()
+            steps = self._draw(self._read())
+            self._branch_out()
+        return steps
 
-class _Row:
-    """One request while it is being decoded."""
+    def close(self) -> None:
+        self.sequences.release(branch.sequence for branch in self._branches)
+        self._waiting, self._branches = {}, []
 
-    def __init__(self, model: LanguageModel, request: Request, prompt: list[int], decoding: Decoding) -> None:
-        room = (model.context_length or math.inf) - len(prompt)
-        if room < 1:
-            raise ValueError(
-                f"{request.prompt.where} has {len(prompt):,} tokens, which leaves no room in the context "
-                f"length of {model.name}, {model.context_length:,}; shorten it"
-            )
-        self.prompt_tokens, self.limit = tuple(prompt), min(decoding.max_tokens, room)
-        self.generator, self.finished = np.random.default_rng(request.seed), False
-        self.request, self._stops, self._end_tokens = request, decoding.stop, model.end_tokens
-        self._tokenizer, self._stream = model.tokenizer, TextStream(model.tokenizer, prompt)
-        self._tokens: list[int] = []
-        self._pieces: list[str] = []
-        self._held = ""  # text that may turn out to start a stop string
+    def _admit(self) -> None:
+        prefixes = self.sequences.prefixes
+        places = min(self.batch_size, self.sequences.runner.max_sequences - SPARE_SEQUENCES)
+        places -= len(self) - len(self._waiting)
+        new: dict[bytes, tuple[_Branch, Integers]] = {}
+        for row, prompt in list(self._waiting.items()):
+            if places < 1:
+                break
+            if same := new.get(prompt.tobytes()):
+                same[0].rows.append(row)
+            else:
+                shared = prefixes.shared(prompt)
+                own = len(prompt) - shared
+                held = sum(branch.own_prompt_tokens for branch in self._branches)
+                if own and held and own + held > MAX_PROMPT_TOKENS_PER_BATCH:
+                    break
+                if self.sequences.runner.can_rewind and any(
+                    common_length(prompt, other) >= shared + WORTH_SHARING for _, other in new.values()
+                ):
+                    continue  # after this step, it can share what that other one has read
+                sequence, read, logits = prefixes.start(prompt)
+                self._branches.append(branch := _Branch(sequence, [row], row.prompt[read:], logits, own))
+                new[prompt.tobytes()] = branch, prompt
+            del self._waiting[row]
+            places -= 1
 
-    def add(self, token: int) -> Iterator[str | Completion]:
-        self._tokens.append(token)
-        # Control tokens are left out of the text, so a stop string that names one is matched here.
-        is_control = token in self._tokenizer.control_tokens
-        ended = token in self._end_tokens or (
-            is_control and self._tokenizer.decode([token], with_control_tokens=True) in self._stops
-        )
-        self.finished = ended or len(self._tokens) >= self.limit
-        text = self._held + ("" if ended else self._stream.add(token))
-        if self.finished:
-            text += self._stream.flush()
-        if stops := [at for stop in self._stops if (at := text.find(stop)) >= 0]:
-            text, ended, self.finished = text[: min(stops)], True, True
-        safe = len(text) if self.finished else self._start_of_possible_stop(text)
-        self._held = text[safe:]
-        if safe:
-            self._pieces.append(text[:safe])
-            yield text[:safe]
-        if self.finished:
-            reason: Literal["stop", "length"] = "stop" if ended else "length"
-            yield Completion("".join(self._pieces), self._tokens, reason, self.request)
+    def _read(self) -> Array | None:
+        """Give each branch its logits. Returns them as [rows, V] if each row has its own among them."""
+        if not (reading := [branch for branch in self._branches if branch.unread]):
+            return None
+        logits = self.sequences.step({branch.sequence: branch.unread for branch in reading})
+        for branch, own in zip(reading, logits, strict=True):
+            branch.unread, branch.logits = [], own
+            if not branch.rows[0].tokens:
+                self.sequences.prefixes.keep_prompt(branch.sequence, branch.rows[0].prompt, own)
+        return logits if len(reading) == len(self) - len(self._waiting) else None
 
-    def _start_of_possible_stop(self, text: str) -> int:
-        starts = (at for at in range(len(text)) if any(stop.startswith(text[at:]) for stop in self._stops))
-        return next(starts, len(text))
+    def _draw(self, batch: Array | None) -> list[Step]:
+        rows = [row for branch in self._branches for row in branch.rows]
+        logits = [branch.logits for branch in self._branches for _ in branch.rows]
+        ruled = [row.ruled(own) for row, own in zip(rows, logits, strict=True)]
+        by_sampler: defaultdict[Sampler, list[int]] = defaultdict(list)
+        for place, row in enumerate(rows):
+            by_sampler[row.job.sampler].append(place)
+        is_whole = batch is not None and len(by_sampler) == 1 and not any(row.job.rules for row in rows)
+        tokens: dict[int, int] = {}
+        for sampler, places in by_sampler.items():
+            some = batch if is_whole else stacked([ruled[place] for place in places])
+            drawn = sampler.sample(some, [rows[place].generator for place in places])
+            tokens.update(zip(places, drawn.tolist(), strict=True))
+        return [row.add(tokens[place], logits[place], ruled[place]) for place, row in enumerate(rows)]
 
-
-def _batches(model: LanguageModel, requests: Iterable[Request], decoding: Decoding) -> Iterator[list[_Row]]:
-    batch: list[_Row] = []
-    prompt, tokens = None, list[int]()
-    try:
-        for request in requests:
-            if request.prompt is not prompt:
-                prompt, tokens = request.prompt, model.tokenizer.encode(request.prompt, decoding.chat)
-            row = _Row(model, request, tokens, decoding)
-            if batch and not _fit_together(model, [*batch, row]):
-                yield batch
-                batch = []
-            batch.append(row)
-            if len(batch) == decoding.batch_size:
-                yield batch
-                batch = []
-    except (ValueError, OSError):
-        if batch:  # the prompts before a bad one still get their results
-            yield batch
-        raise
-    if batch:
-        yield batch
-
-
-def _fit_together(model: LanguageModel, rows: list[_Row]) -> bool:
-    lengths = {len(row.prompt_tokens) for row in rows}
-    padded_end = max(lengths) + max(row.limit for row in rows)
-    return (
-        (model.can_pad or len(lengths) == 1)
-        and max(lengths) * len(rows) <= MAX_PROMPT_TOKENS_PER_BATCH
-        and padded_end <= (model.context_length or math.inf)
-    )
+    def _branch_out(self) -> None:
+        """Rows that drew different tokens part, and a branch whose rows have all finished is kept."""
+        runner = self.sequences.runner
+        for branch in list(self._branches):
+            by_token: defaultdict[int, list[Row]] = defaultdict(list)
+            for row in branch.rows:
+                if not row.finished:
+                    by_token[row.tokens[-1]].append(row)
+            if not by_token:
+                self._branches.remove(branch)
+                self.sequences.prefixes.keep_reply(branch.sequence, row.prompt, row.tokens[:-1])
+            for place, (token, rows) in enumerate(by_token.items()):
+                if place:
+                    self._branches.append(_Branch(runner.fork(branch.sequence), rows, [token]))
+                else:
+                    branch.rows, branch.unread, branch.logits = rows, [token], None

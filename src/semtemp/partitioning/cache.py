@@ -10,20 +10,26 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from semtemp._util.files import cache_folder
-from semtemp.backends.protocol import LanguageModel
 from semtemp.core.partition import Partition
+from semtemp.engine.running import Engine
 from semtemp.partitioning.methods import build, described, full_settings
 
 # Raise this when a method's result changes, so that old entries are not used.
 RECIPE_VERSION = 1
 
 
-def cached(model: LanguageModel, method: str, **settings: Any) -> Partition:
+def cached(model: Engine, method: str, **settings: Any) -> Partition:
     settings = full_settings(method, settings)
     if method == "groups":  # quick, and its reports must not be lost
         return build(model, method, **settings)
-    key = [RECIPE_VERSION, method, described(settings), model.weights_digest(), model.tokenizer.fingerprint]
-    key.append(sorted(model.end_tokens))
+    key = [
+        RECIPE_VERSION,
+        method,
+        described(settings),
+        model.backend.weights_digest(),
+        model.tokenizer.fingerprint,
+    ]
+    key.append(sorted(model.backend.end_tokens))
     folder = cache_folder() / "partitions"
     path = folder / f"{method}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}.safetensors"
     with suppress(OSError, ValueError):  # a missing or damaged entry is built again

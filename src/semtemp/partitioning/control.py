@@ -3,16 +3,16 @@
 import numpy as np
 
 from semtemp._util.arrays import Integers
-from semtemp.backends.protocol import LanguageModel
 from semtemp.core.partition import Partition
+from semtemp.engine.running import Engine
 
 END = "end"
 
 
-def with_control_tokens_apart(model: LanguageModel, labels: Integers) -> Partition:
+def with_control_tokens_apart(model: Engine, labels: Integers) -> Partition:
     """End tokens share the category "end", other control tokens stand alone, and padding is excluded."""
     tokenizer, labels = model.tokenizer, labels.astype(np.int64)
-    ends = sorted(model.end_tokens.intersection(range(tokenizer.width)).difference(tokenizer.missing))
+    ends = sorted(model.backend.end_tokens.intersection(range(tokenizer.width)).difference(tokenizer.missing))
     others = sorted(tokenizer.control_tokens.difference(ends))
     unused = labels.max() + 1
     labels[others] = unused + np.arange(len(others))

@@ -2,12 +2,12 @@
 
 from importlib.resources import files
 
-from semtemp.backends.protocol import LanguageModel
 from semtemp.core.partition import Partition
+from semtemp.engine.running import Engine
 from semtemp.partitioning.groups import base_or_singletons, laid_over
 
 
-def first_names(model: LanguageModel, *, base: Partition | None = None) -> Partition:
+def first_names(model: Engine, *, base: Partition | None = None) -> Partition:
     """The categories "girls" and "boys", laid over `base` or over one category for each token.
 
     Only a name with its capital and a space before it is taken: a hot category that held "Ann" as well as

@@ -9,8 +9,8 @@ import numpy as np
 from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer
 from semtemp._util.progress import progress
-from semtemp.backends.protocol import LanguageModel
 from semtemp.core.partition import Partition
+from semtemp.engine.running import Engine
 
 ITERATIONS_PER_ROUND = 10
 ROUNDS = 10
@@ -18,10 +18,10 @@ ROUNDS = 10
 REPEATABLE_THREADS = 2
 
 
-def kmeans(model: LanguageModel, *, categories: int = 100, seed: int = 0) -> Partition:
+def kmeans(model: Engine, *, categories: int = 100, seed: int = 0) -> Partition:
     tokenizer = model.tokenizer
     check_integer("categories", categories, 1, tokenizer.width - len(tokenizer.missing))
-    embeddings = model.output_embeddings()
+    embeddings = model.backend.output_embeddings()
     labels = np.zeros(tokenizer.width, np.int64)
     present = np.delete(np.arange(tokenizer.width), tokenizer.missing)
     # The usual padding is at the end, where leaving it out needs no copy.

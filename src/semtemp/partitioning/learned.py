@@ -8,8 +8,8 @@ import numpy as np
 from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer
 from semtemp._util.progress import progress
-from semtemp.backends.protocol import LanguageModel
 from semtemp.core.partition import Partition, replace
+from semtemp.engine.running import Engine
 from semtemp.partitioning import traces
 from semtemp.partitioning.control import with_control_tokens_apart
 from semtemp.partitioning.kmeans import quiet_and_repeatable
@@ -32,7 +32,7 @@ CLUSTERED_SHARE = 0.7
 
 
 def learned(
-    model: LanguageModel,
+    model: Engine,
     *,
     categories: int = 600,
     contexts: int = 1024,
@@ -52,7 +52,7 @@ def learned(
     candidates = np.concatenate([trace.candidates for trace in found])
     probs = np.concatenate([trace.probs for trace in found])
     tried, measured = _measure(model, found, contexts, np.random.default_rng(seed))
-    meanings = likeness.meanings_of(model.input_embeddings(), seed)
+    meanings = likeness.meanings_of(model.backend.input_embeddings(), seed)
     places = likeness.fit(meanings, candidates[tried], probs[tried], measured, seed)
     alike = likeness.predict(places, candidates)
     alike[tried] += MEASURED_SHARE * (measured - alike[tried])
@@ -62,7 +62,7 @@ def learned(
 
 
 def _measure(
-    model: LanguageModel, found: list[traces.Trace], contexts: int, rng: np.random.Generator
+    model: Engine, found: list[traces.Trace], contexts: int, rng: np.random.Generator
 ) -> tuple[Integers, Floats]:
     """Some of the traces' contexts, by their place among all, and their candidates' likeness [N, k, k]."""
     # Where the model is sure there is no choice to pool, so those contexts are seldom tried.
@@ -83,7 +83,7 @@ def _measure(
 
 
 def _group(
-    model: LanguageModel,
+    model: Engine,
     points: Floats,
     candidates: Integers,
     probs: Floats,
@@ -94,7 +94,9 @@ def _group(
     """Cluster the tokens' points, and then improve the clusters on the score."""
     from semtemp.partitioning.regrouping import Contexts, move_units
 
-    control = sorted((model.tokenizer.control_tokens | model.end_tokens).intersection(range(len(points))))
+    control = sorted(
+        (model.tokenizer.control_tokens | model.backend.end_tokens).intersection(range(len(points)))
+    )
     mass = np.bincount(candidates.ravel(), probs.ravel(), len(points))
     mass[control] = 0
     most = min(most, int(np.count_nonzero(mass)))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from semtemp._util.errors import check_integer
-from semtemp.backends.protocol import LanguageModel
 from semtemp.core.partition import Partition, replace
+from semtemp.engine.running import Engine
 from semtemp.partitioning.first_names import first_names
 from semtemp.partitioning.groups import groups, read_groups
 from semtemp.partitioning.kmeans import kmeans
@@ -60,7 +60,7 @@ def _checked(name: str, value: Any) -> Any:
             return check_integer(name, value, 1)
 
 
-def build(model: LanguageModel, method: str = DEFAULT_METHOD, **settings: Any) -> Partition:
+def build(model: Engine, method: str = DEFAULT_METHOD, **settings: Any) -> Partition:
     settings = full_settings(method, settings)
     bare = METHODS[method](model, **settings)
     return replace(bare, method=method, settings=described(settings), vocabulary=model.tokenizer.vocabulary)

@@ -11,8 +11,8 @@ from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer
 from semtemp._util.intervals import RESAMPLES, Estimate, percentiles
 from semtemp._util.progress import progress
-from semtemp.backends.protocol import LanguageModel
 from semtemp.core.partition import Partition, check_fit
+from semtemp.engine.running import Engine
 from semtemp.partitioning import traces
 from semtemp.partitioning.openings import FOR_SCORING
 from semtemp.partitioning.passages import Passages
@@ -44,7 +44,7 @@ class Score:
 
 
 def score(
-    model: LanguageModel,
+    model: Engine,
     partitions: Sequence[tuple[str, Partition]],
     *,
     text: Passages | None = None,
@@ -111,9 +111,7 @@ def pooled_entropy(labels: Integers, probs: Floats) -> float:
     return float((probs * np.log(totals / probs)).sum())
 
 
-def _information(
-    model: LanguageModel, trace: traces.Trace, at: Integers, labelings: list[Integers]
-) -> Floats:
+def _information(model: Engine, trace: traces.Trace, at: Integers, labelings: list[Integers]) -> Floats:
     """[2, labelings]: H(t | c) and I(t; u | c), summed over the steps `at`."""
     import torch
 
@@ -134,7 +132,7 @@ def _information(
 
 
 def _controls(
-    model: LanguageModel,
+    model: Engine,
     labelings: list[Integers],
     candidates: Integers,
     probs: Floats,

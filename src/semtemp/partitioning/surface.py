@@ -5,13 +5,13 @@ import unicodedata
 import numpy as np
 
 from semtemp._util.arrays import Integers
-from semtemp.backends.protocol import LanguageModel
 from semtemp.backends.tokenizer import INCOMPLETE
 from semtemp.core.partition import Partition
+from semtemp.engine.running import Engine
 from semtemp.partitioning.control import with_control_tokens_apart
 
 
-def surface(model: LanguageModel) -> Partition:
+def surface(model: Engine) -> Partition:
     """Pool the tokens that differ only in case, a leading space or Unicode form."""
     labels: Integers = np.arange(model.tokenizer.width)
     for tokens in tokens_by_spelling(model).values():
@@ -25,9 +25,9 @@ def spelling(text: str) -> str:
     return folded.removeprefix(" ") if folded.strip() else text
 
 
-def tokens_by_spelling(model: LanguageModel) -> dict[str, list[int]]:
+def tokens_by_spelling(model: Engine) -> dict[str, list[int]]:
     """Leaves out the control tokens, and those that hold part of a character, which all read alike."""
-    control = model.tokenizer.control_tokens | model.end_tokens
+    control = model.tokenizer.control_tokens | model.backend.end_tokens
     tokens: dict[str, list[int]] = {}
     for token, text in enumerate(model.tokenizer.vocabulary.texts):
         if text and INCOMPLETE not in text and token not in control:

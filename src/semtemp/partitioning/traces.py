@@ -1,7 +1,7 @@
 """Contexts, with the tokens that a model weighs in each and what it expects after every one of them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import TYPE_CHECKING
@@ -10,11 +10,11 @@ import numpy as np
 
 from semtemp._util.arrays import Array, Floats, Integers
 from semtemp._util.progress import Tracker, progress
-from semtemp.backends.branches import branch_logits
-from semtemp.backends.protocol import LanguageModel
+from semtemp.backends.tokenizer import AS_IT_IS
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
-from semtemp.engine.loop import Decoding, decode
-from semtemp.engine.requests import Completion, Request, requests_for
+from semtemp.engine.requests import requests_for
+from semtemp.engine.running import Engine
 from semtemp.partitioning.openings import Openings
 from semtemp.partitioning.passages import Passages
 from semtemp.sampling.sampler import Sampler
@@ -43,7 +43,7 @@ class Trace:
 
 
 def collect(
-    model: LanguageModel, count: int, source: Openings | Passages, seed: int, chat: bool | None = None
+    model: Engine, count: int, source: Openings | Passages, seed: int, chat: bool | None = None
 ) -> list[Trace]:
     """`count` traces of the model's own samples, or of as many passages as there are."""
     if isinstance(source, Passages):
@@ -58,74 +58,67 @@ def collect(
         ]
 
 
-def futures(model: LanguageModel, trace: Trace, steps: Integers) -> Iterator[tuple[Integers, "Tensor"]]:
+def futures(model: Engine, trace: Trace, steps: Integers) -> Iterator[tuple[Integers, "Tensor"]]:
     """Some of `steps` at a time, and the logits after each of their candidates: [steps, k, V] in float32."""
+    import torch
+
     at_once = max(1, LOGITS_AT_ONCE // (CANDIDATES * model.tokenizer.width))
     for some in np.array_split(steps, math.ceil(len(steps) / at_once)) if len(steps) else []:
-        logits = branch_logits(model, trace.tokens, trace.start + some, trace.candidates[some])
-        yield some, model.tokenizer.mask_padding(logits.float())
+        texts = [
+            [*trace.tokens[: trace.start + step], token]
+            for step in some
+            for token in trace.candidates[step].tolist()
+        ]
+        yield (
+            some,
+            torch.as_tensor(model.read(texts, [1] * len(texts))).view(*trace.candidates[some].shape, -1),
+        )
 
 
 def _sample(
-    model: LanguageModel, openings: Openings, count: int, chat: bool, seed: int, tracker: Tracker
+    model: Engine, openings: Openings, count: int, chat: bool, seed: int, tracker: Tracker
 ) -> Iterator[Trace]:
     texts = openings.requests if chat else openings.prose
     # An empty prompt is the start token, which suits a model that lacks our words.
     prompts = [Prompt(text) for text in texts if chat or _can_read(model, text)] or [Prompt("")]
-    steps: dict[int, list[tuple[Integers, Floats]]] = {}
-
-    def note(requests: list[Request], logits: Array) -> None:
-        for request, candidates, probs in zip(requests, *_likeliest(model, logits), strict=True):
-            steps.setdefault(request.prompt_index, []).append((candidates, probs))
-        tracker.advance(len(requests))
-
-    requests = requests_for(islice(cycle(prompts), count), 1, seed)
+    seen: dict[int, list[tuple[Integers, Floats]]] = {}
     decoding = Decoding(max_tokens=TRACE_LENGTH, chat=chat, batch_size=BATCH_SIZE)
-    for sample in decode(model, requests, Sampler(), decoding, note):
-        if isinstance(sample, Completion):
-            prompt = sample.request.prompt
-            opening = model.tokenizer.encode(prompt, chat)
-            candidates, probs = map(np.array, zip(*steps.pop(sample.prompt_index), strict=True))
+    for step in model.steps(requests_for(islice(cycle(prompts), count), 1, seed), Sampler(), decoding):
+        prompt, index = step.request.prompt, step.request.prompt_index
+        seen.setdefault(index, []).append(_likeliest(model, step.logits))
+        tracker.advance()
+        if step.completion:
+            opening = model.tokenizer.encode(prompt, decoding)
+            candidates, probs = map(np.array, zip(*seen.pop(index), strict=True))
             tracker.advance(TRACE_LENGTH - len(probs))
-            source = prompt.text if len(prompts) > 1 else str(sample.prompt_index)
-            yield Trace(opening + sample.token_ids, len(opening), candidates, probs, source)
+            source = prompt.text if len(prompts) > 1 else str(index)
+            yield Trace(opening + step.completion.token_ids, len(opening), candidates, probs, source)
 
 
-def _can_read(model: LanguageModel, text: str) -> bool:
-    return text in model.tokenizer.decode(model.tokenizer.backend(text)["input_ids"])
+def _can_read(model: Engine, text: str) -> bool:
+    return text in model.tokenizer.decode(model.tokenizer.tokenize(text, framed=True))
 
 
-def _read(model: LanguageModel, passages: Passages, count: int, seed: int) -> list[Trace]:
-    longest = min(PASSAGE_START + TRACE_LENGTH, model.context_length or math.inf)
+def _read(model: Engine, passages: Passages, count: int, seed: int) -> list[Trace]:
+    longest = min(PASSAGE_START + TRACE_LENGTH, model.backend.context_length or math.inf)
     order = np.random.default_rng(seed).permutation(len(passages.texts))
     prompts = (Prompt(passages.texts[index], where=passages.name) for index in order)
-    encoded = (model.tokenizer.encode(prompt, chat=False)[: int(longest)] for prompt in prompts)
+    encoded = (model.tokenizer.encode(prompt, AS_IT_IS)[: int(longest)] for prompt in prompts)
     texts = list(islice((tokens for tokens in encoded if len(tokens) > PASSAGE_START), count))
     if not texts:
         raise ValueError(f"{passages.name} holds too little text; give some pages of it")
     with progress("Reading", sum(len(tokens) - PASSAGE_START for tokens in texts)) as tracker:
-        batches = (texts[start : start + BATCH_SIZE] for start in range(0, len(texts), BATCH_SIZE))
-        return [trace for batch in batches for trace in _follow(model, batch, tracker)]
+        return [_follow(model, tokens, tracker) for tokens in texts]
 
 
-def _follow(model: LanguageModel, texts: Sequence[list[int]], tracker: Tracker) -> Iterator[Trace]:
+def _follow(model: Engine, tokens: list[int], tracker: Tracker) -> Trace:
+    tracker.advance(steps := len(tokens) - PASSAGE_START)
+    return Trace(tokens, PASSAGE_START, *_likeliest(model, model.read([tokens[:-1]], [steps])), str(tokens))
+
+
+def _likeliest(model: Engine, logits: Array) -> tuple[Integers, Floats]:
     import torch
 
-    decoder = model.start([tokens[:PASSAGE_START] for tokens in texts])
-    steps = [_likeliest(model, model.tokenizer.mask_padding(decoder.logits))]
-    for position in range(PASSAGE_START, max(map(len, texts))):
-        tracker.advance(sum(position < len(tokens) for tokens in texts))
-        column = [
-            tokens[min(position, len(tokens) - 1)] for tokens in texts
-        ]  # what follows an end is dropped
-        decoder.append(torch.tensor(column, device=decoder.logits.device))
-        steps.append(_likeliest(model, model.tokenizer.mask_padding(decoder.logits)))
-    candidates, probs = (np.stack(part, axis=1) for part in zip(*steps, strict=True))  # [B, T, k]
-    for row, tokens in enumerate(texts):
-        own = slice(len(tokens) - PASSAGE_START)
-        yield Trace(tokens, PASSAGE_START, candidates[row, own], probs[row, own], str(tokens))
-
-
-def _likeliest(model: LanguageModel, logits: "Tensor") -> tuple[Integers, Floats]:
-    values, tokens = logits.topk(min(CANDIDATES, model.tokenizer.width - len(model.tokenizer.missing)))
+    present = model.tokenizer.width - len(model.tokenizer.missing)
+    values, tokens = torch.as_tensor(logits).topk(min(CANDIDATES, present))
     return tokens.numpy(force=True), values.cpu().double().softmax(-1).clamp(min=LOWEST_PROBABILITY).numpy()

@@ -1,17 +1,19 @@
 """Drawing the samples that a sweep's store lacks."""
 
+import datetime
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from semtemp._util.progress import progress
 from semtemp.analysis.sweep.store import Store, key_of
 from semtemp.analysis.sweep.trials import Trial
+from semtemp.core.decoding import Decoding
 from semtemp.core.partition import Partition
 from semtemp.core.settings import Settings
-from semtemp.engine.loop import Decoding
-from semtemp.engine.requests import Completion, Request
+from semtemp.engine.requests import Request
+from semtemp.engine.steps import Completion
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,24 +27,25 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Job:
+class Task:
     candidate: int  # its place in the grid
     request: Request
 
 
-class Engine(Protocol):
+class Drawer(Protocol):
     """A model that is ready to draw under each candidate of a grid."""
 
     model_name: str
     has_chat_template: bool
+    prints_date: bool
     partitions: list[Partition | None]  # each candidate's, where it is at hand
     # For each candidate, all that its samples depend on apart from the prompt, the seed and the decoding.
     identities: list[dict[str, Any]]
 
     def draw(
-        self, jobs: Sequence[Job], decoding: Decoding
-    ) -> Iterator[tuple[Job, Completion, dict[str, float]]]:
-        """Each job as it finishes, with what was measured on the way."""
+        self, tasks: Sequence[Task], decoding: Decoding
+    ) -> Iterator[tuple[Task, Completion, dict[str, float]]]:
+        """Each task as it finishes, with what was measured on the way."""
 
 
 def identity_of(settings: Settings, partition_digest: str | None, **model: Any) -> dict[str, Any]:
@@ -50,31 +53,32 @@ def identity_of(settings: Settings, partition_digest: str | None, **model: Any) 
 
 
 def draw_samples(
-    engine: Engine, trials: Sequence[Trial], decoding: Decoding, store: Store
+    drawer: Drawer, trials: Sequence[Trial], decoding: Decoding, store: Store
 ) -> list[list[list[Sample]]]:
     """[candidate][trial][sample], from the store where it has them."""
-    chat = engine.has_chat_template if decoding.chat is None else decoding.chat
-    shared = {"max_tokens": decoding.max_tokens, "stop": decoding.stop, "chat": chat}
-    runs = [identity | shared for identity in engine.identities]
+    runs = [identity | decoding.recorded(drawer.has_chat_template) for identity in drawer.identities]
+    if drawer.prints_date and decoding.date is None:  # a sweep that is resumed tomorrow keeps its day
+        store.put("samples", {"date": json.dumps({"date": datetime.date.today().isoformat()})})
+        decoding = replace(decoding, **json.loads(store.get("samples", ["date"])["date"]))
     run_keys = [key_of(run) for run in runs]
 
-    def key(job: Job) -> str:
-        return f"{run_keys[job.candidate]}-{job.request.seed:x}"  # a seed is a hash of its prompt too
+    def key(task: Task) -> str:
+        return f"{run_keys[task.candidate]}-{task.request.seed:x}"  # a seed is a hash of its prompt too
 
     # Neighbours have one prompt and one seed, so that a batch can share their common beginnings.
     requests = [request for trial in trials for request in trial.requests]
-    jobs = {key(job): job for request in requests for job in (Job(c, request) for c in range(len(runs)))}
-    samples = {name: _sample(value) for name, value in store.get("samples", jobs).items()}
-    if missing := [job for name, job in jobs.items() if name not in samples]:
-        with progress("Sampling", len(jobs), len(samples)) as tracker:
-            for job, completion, measured in engine.draw(missing, decoding):
+    tasks = {key(task): task for request in requests for task in (Task(c, request) for c in range(len(runs)))}
+    samples = {name: _sample(value) for name, value in store.get("samples", tasks).items()}
+    if missing := [task for name, task in tasks.items() if name not in samples]:
+        with progress("Sampling", len(tasks), len(samples)) as tracker:
+            for task, completion, measured in drawer.draw(missing, decoding):
                 fields = {name: getattr(completion, name) for name in ("text", "token_ids", "finish_reason")}
-                line = {"prompt": completion.prompt, **fields, **measured, "run": runs[job.candidate]}
-                store.put("samples", {key(job): (value := json.dumps(line))})
-                samples[key(job)] = _sample(value)
+                line = {"prompt": completion.prompt, **fields, **measured, "run": runs[task.candidate]}
+                store.put("samples", {key(task): (value := json.dumps(line))})
+                samples[key(task)] = _sample(value)
                 tracker.advance()
     return [
-        [[samples[key(Job(candidate, request))] for request in trial.requests] for trial in trials]
+        [[samples[key(Task(candidate, request))] for request in trial.requests] for trial in trials]
         for candidate in range(len(runs))
     ]
 

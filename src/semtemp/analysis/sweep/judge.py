@@ -4,23 +4,29 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
+from semtemp._util.arrays import to_numpy
 from semtemp._util.progress import progress
 from semtemp.analysis.sweep.store import Store, key_of
-from semtemp.backends.losses import continuation_losses
-from semtemp.backends.protocol import LanguageModel
+from semtemp.core.decoding import Formatting
 from semtemp.core.prompts import Prompt
+from semtemp.engine.running import Engine
+from semtemp.engine.steps import UNCHANGED
+
+TEXTS_AT_ONCE, TOKENS_AT_ONCE = 64, 1024  # each token has a row of logits
 
 
 def judge_samples(
-    judge: LanguageModel,
+    judge: Engine,
     texts: Iterable[tuple[Prompt, Iterable[str]]],
     chat: bool,
-    batch_size: int,
+    system: str | None,
     store: Store,
-    precision: str | None = None,
 ) -> dict[tuple[bytes, str], list[float]]:
     """The loss in nats of each of the judge's tokens, by the prompt's digest and the text."""
-    identity = key_of(judge.weights_digest(), judge.tokenizer.fingerprint, chat, *filter(None, [precision]))
+    optional = filter(None, [judge.backend.precision, system])
+    identity = key_of(judge.backend.weights_digest(), judge.tokenizer.fingerprint, chat, *optional)
     keys: dict[bytes, dict[str, str]] = {}
     prompts: dict[bytes, Prompt] = {}
     for prompt, samples in texts:
@@ -33,9 +39,11 @@ def judge_samples(
             for digest, by_text in keys.items():
                 # In sorted order, the texts of a batch have beginnings in common.
                 missing = sorted(text for text, key in by_text.items() if key not in stored)
-                for start in range(0, len(missing), batch_size):
-                    batch = missing[start : start + batch_size]
-                    losses = zip(batch, token_losses(judge, prompts[digest], batch, chat), strict=True)
+                for start in range(0, len(missing), TEXTS_AT_ONCE):
+                    batch = missing[start : start + TEXTS_AT_ONCE]
+                    losses = zip(
+                        batch, token_losses(judge, prompts[digest], batch, chat, system), strict=True
+                    )
                     found = {by_text[text]: json.dumps([round(x, 4) for x in loss]) for text, loss in losses}
                     store.put("losses", found)
                     stored |= found
@@ -47,31 +55,47 @@ def judge_samples(
     }
 
 
-def token_losses(judge: LanguageModel, prompt: Prompt, texts: Sequence[str], chat: bool) -> list[list[float]]:
+def token_losses(
+    judge: Engine, prompt: Prompt, texts: Sequence[str], chat: bool, system: str | None = None
+) -> list[list[float]]:
     """The loss of each token of each text that follows `prompt`."""
+    if chat or system is not None:
+        prompt, chat = Prompt(prompt.conversation(Formatting(chat=True, system=system), True) or ""), True
     return continuation_losses(judge, *_tokens(judge, prompt, texts, chat))
 
 
+def continuation_losses(
+    judge: Engine, context: Sequence[int], rows: Sequence[Sequence[int]]
+) -> list[list[float]]:
+    """In nats, for each token of each row."""
+    size, losses = max(1, TOKENS_AT_ONCE // max(1, *map(len, rows))), list[float]()
+    for some in (rows[start : start + size] for start in range(0, len(rows), size)):
+        if tokens := [token for row in some for token in row]:
+            logits = judge.read([[*context, *row[:-1]] for row in some], list(map(len, some)))
+            log_probs = UNCHANGED.log_probs(logits)[range(len(tokens)), tokens]
+            losses += (-to_numpy(log_probs, np.float64)).tolist()
+    each = iter(losses)
+    return [[next(each) for _ in row] for row in rows]
+
+
 def _tokens(
-    judge: LanguageModel, prompt: Prompt, texts: Sequence[str], chat: bool
+    judge: Engine, prompt: Prompt, texts: Sequence[str], chat: bool
 ) -> tuple[list[int], list[list[int]]]:
     """A judge with a short context reads the end of the prompt, and the start of each text."""
     tokenizer = judge.tokenizer
     if chat and not tokenizer.has_chat_template:
         prompt, chat = Prompt("".join(f"{message['content']}\n\n" for message in prompt.messages)), False
-    context = tokenizer.encode(prompt, chat)
+    context = tokenizer.encode(prompt, Formatting(chat=chat))
     rows = list(_continuations(judge, "" if chat else prompt.text[-100:], texts))
-    if (room := judge.context_length or math.inf) < len(context) + max(map(len, rows)):
+    if (room := judge.backend.context_length or math.inf) < len(context) + max(map(len, rows)):
         rows = [row[: int(room) // 2] for row in rows]
         context = context[max(map(len, rows)) - int(room) :]
     return context, rows
 
 
-def _continuations(judge: LanguageModel, before: str, texts: Sequence[str]) -> Iterator[list[int]]:
+def _continuations(judge: Engine, before: str, texts: Sequence[str]) -> Iterator[list[int]]:
     # A text that is read alone can gain a space in front, so it is read after the end of its prompt.
-    def encode(text: str) -> list[int]:
-        return list(judge.tokenizer.backend(text, add_special_tokens=False, verbose=False)["input_ids"])
-
+    encode = judge.tokenizer.tokenize
     anchor = encode(before)
     for text in texts:
         joined = encode(before + text)

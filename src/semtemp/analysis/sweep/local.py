@@ -1,44 +1,48 @@
-"""A local model as a sweep's engine."""
+"""A local model as a sweep's source of samples."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from semtemp._util.arrays import Array, to_numpy
-from semtemp.analysis.sweep.drawing import Job, identity_of
+from semtemp.analysis.sweep.drawing import Task, identity_of
 from semtemp.analysis.sweep.grid import BUILT_IN, Candidate
-from semtemp.backends.devices import choose_device, choose_float_type
-from semtemp.backends.protocol import LanguageModel
-from semtemp.backends.sharing import sharing_prefixes
+from semtemp.core.decoding import Decoding
 from semtemp.core.partition import Partition, check_fit
 from semtemp.core.settings import or_default
-from semtemp.engine.loop import Decoding, decode
-from semtemp.engine.requests import Completion, Request, finished
+from semtemp.engine.requests import Job
+from semtemp.engine.running import Engine
+from semtemp.engine.steps import Completion, Step
 from semtemp.partitioning.cache import cached
+from semtemp.partitioning.random import shuffled
 from semtemp.sampling.sampler import Sampler
 
 # Entropy and distortion cost more than a draw, so they are taken at every fourth step, from a random one.
 MEASURE_EVERY = 4
 
+_shuffled = cache(shuffled)
 
-class LocalEngine:
-    def __init__(self, model: LanguageModel, grid: Sequence[Candidate], precision: str | None = None) -> None:
+
+class LocalDrawer:
+    def __init__(self, model: Engine, grid: Sequence[Candidate]) -> None:
         self.model, self.model_name = model, model.name
-        self.has_chat_template = model.tokenizer.has_chat_template
+        self.has_chat_template, self.prints_date = (
+            model.tokenizer.has_chat_template,
+            model.tokenizer.prints_date,
+        )
         load = cache(partial(_partition, model))
         self.samplers = [_sampler(one, load(one.partition) if one.partition else None) for one in grid]
         # Distortion is a matter of meanings, so it is measured on the first partition that has some.
         semantic = (s.partition for s, one in zip(self.samplers, grid, strict=True) if one.kind == "semantic")
         self._meanings = next(semantic, None)
         weights = {
-            "weights": model.weights_digest(),
+            "weights": model.backend.weights_digest(),
             "vocabulary": model.tokenizer.fingerprint,
-            "dtype": precision,
+            "dtype": model.backend.precision,
         }
         self.partitions = [sampler.partition for sampler in self.samplers]
         self.identities = [
@@ -47,20 +51,30 @@ class LocalEngine:
         ]
 
     def draw(
-        self, jobs: Sequence[Job], decoding: Decoding
-    ) -> Iterator[tuple[Job, Completion, dict[str, float]]]:
-        mixture = _Mixture([self.samplers[job.candidate] for job in jobs], self._meanings)
-        requests = (dataclasses.replace(job.request, sample_index=place) for place, job in enumerate(jobs))
-        for done in finished(
-            decode(sharing_prefixes(self.model), requests, mixture, decoding, mixture.watch)
-        ):
-            yield jobs[done.sample_index], done, mixture.measured(done.sample_index)
+        self, tasks: Sequence[Task], decoding: Decoding
+    ) -> Iterator[tuple[Task, Completion, dict[str, float]]]:
+        under_way: dict[Job, tuple[Task, Iterator[int], defaultdict[str, list[float]]]] = {}
 
+        def job_for(task: Task) -> Job:
+            job = Job(task.request, self.samplers[task.candidate], decoding)
+            under_way[job] = task, count(task.request.seed + 1), defaultdict(list)
+            return job
 
-def precision_of(dtype: str | None, device: str | None) -> str | None:
-    """What these choices make of a model's numbers, for the keys of its results; None for float32."""
-    float_type = str(choose_float_type(dtype, choose_device(device)) or "as stored").removeprefix("torch.")
-    return None if float_type == "float32" else float_type
+        for step in self.model.run(map(job_for, tasks), decoding.batch_size):
+            task, counter, measures = under_way[step.job]
+            if next(counter) % MEASURE_EVERY == 0:
+                self._measure(step, measures)
+            if step.completion:
+                del under_way[step.job]
+                yield task, step.completion, {name: float(np.mean(some)) for name, some in measures.items()}
+
+    def _measure(self, step: Step, measures: defaultdict[str, list[float]]) -> None:
+        sampler, row = step.job.sampler, to_numpy(step.logits, np.float32)
+        log_probs = np.maximum(sampler.log_probs(row), -80)
+        measures["entropy"].append(float(-(np.exp(log_probs) * log_probs).sum()))
+        if self._meanings and sampler.partition is None:
+            temperature = or_default(sampler.settings.temperature)
+            measures["distortion"].append(distortion(row, self._meanings, temperature))
 
 
 def distortion(logits: Array, partition: Partition, temperature: float) -> float:
@@ -80,40 +94,7 @@ def _dense_labels(partition: Partition) -> Array:
     return np.unique(partition.labels, return_inverse=True)[1]
 
 
-class _Mixture(Sampler):
-    """Draws each row with the sampler that its request's `sample_index` names."""
-
-    def __init__(self, samplers: list[Sampler], meanings: Partition | None) -> None:
-        super().__init__()
-        self._samplers, self._meanings = samplers, meanings
-        self._steps: dict[int, int] = defaultdict(int)
-        self._measures: dict[int, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-
-    def watch(self, requests: list[Request], logits: Array) -> None:
-        self._rows_samplers = [self._samplers[request.sample_index] for request in requests]
-        for request, sampler, row in zip(requests, self._rows_samplers, logits, strict=True):
-            self._steps[request.sample_index] += 1
-            if (self._steps[request.sample_index] + request.seed) % MEASURE_EVERY:
-                continue
-            measures, log_probs = self._measures[request.sample_index], sampler.log_probs(row).clamp(min=-80)
-            measures["entropy"].append(float(-log_probs.exp() @ log_probs))
-            if self._meanings and sampler.partition is None:
-                temperature = or_default(sampler.settings.temperature)
-                measures["distortion"].append(distortion(row, self._meanings, temperature))
-
-    def sample(self, logits: Array, generator: Any = None) -> Array:
-        tokens = logits.new_empty(len(logits)).long()
-        for sampler in dict.fromkeys(self._rows_samplers):
-            rows = [row for row, own in enumerate(self._rows_samplers) if own is sampler]
-            tokens[rows] = sampler.sample(logits[rows], [generator[row] for row in rows])
-        return tokens
-
-    def measured(self, place: int) -> dict[str, float]:
-        del self._steps[place]
-        return {name: float(np.mean(values)) for name, values in self._measures.pop(place, {}).items()}
-
-
-def _partition(model: LanguageModel, name: str) -> Partition:
+def _partition(model: Engine, name: str) -> Partition:
     if name in BUILT_IN:
         return cached(model, name, **BUILT_IN[name])
     if not Path(name).exists():
@@ -130,12 +111,4 @@ def _sampler(candidate: Candidate, partition: Partition | None) -> Sampler:
             settings["overrides"] = {partition.find(key): t for key, t in settings["overrides"].items()}
         except ValueError as error:
             raise ValueError(f"[{candidate.family}]: {error}") from None
-    return Sampler(_shuffled(partition) if partition and candidate.shuffled else partition, **settings)
-
-
-@cache
-def _shuffled(partition: Partition) -> Partition:
-    """Categories of the same sizes, with tokens dealt out at random."""
-    labels, present = partition.labels.copy(), np.delete(np.arange(len(partition)), partition.excluded)
-    labels[present] = np.random.default_rng(0).permutation(labels[present])
-    return Partition(labels, excluded=partition.excluded)
+    return Sampler(_shuffled(partition, 0) if partition and candidate.shuffled else partition, **settings)

@@ -1,24 +1,24 @@
-"""A vLLM server with semtemp's plugin as a sweep's engine."""
+"""A vLLM server with semtemp's plugin as a sweep's source of samples."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from semtemp.analysis.sweep.drawing import Job, identity_of
+from semtemp.analysis.sweep.drawing import Task, identity_of
 from semtemp.analysis.sweep.grid import Candidate
+from semtemp.core.decoding import Decoding
 from semtemp.core.partition import Partition
-from semtemp.engine.loop import Decoding
-from semtemp.engine.requests import Completion
+from semtemp.engine.steps import Completion
 from semtemp.integrations.vllm.served import arguments_for
 
 if TYPE_CHECKING:
     from semtemp.engine.remote.vllm import Server
 
 
-class RemoteEngine:
+class RemoteDrawer:
     def __init__(self, server: "Server", grid: Sequence[Candidate]) -> None:
         self._server, self.model_name = server, server.model_name
-        self.has_chat_template = server.has_chat_template
+        self.has_chat_template, self.prints_date = server.has_chat_template, False
         self.partitions: list[Partition | None] = [None] * len(grid)
         self._arguments = []
         for one in grid:
@@ -35,9 +35,9 @@ class RemoteEngine:
         ]
 
     def draw(
-        self, jobs: Sequence[Job], decoding: Decoding
-    ) -> Iterator[tuple[Job, Completion, dict[str, float]]]:
+        self, tasks: Sequence[Task], decoding: Decoding
+    ) -> Iterator[tuple[Task, Completion, dict[str, float]]]:
         for candidate, arguments in enumerate(self._arguments):
-            requests = (job.request for job in jobs if job.candidate == candidate)
-            for completion in self._server.complete(requests, arguments, decoding):
-                yield Job(candidate, completion.request), completion, {}
+            requests = (task.request for task in tasks if task.candidate == candidate)
+            for completion in self._server.complete(arguments, requests, decoding):
+                yield Task(candidate, completion.request), completion, {}

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from semtemp.analysis.sweep.checks import Check
-from semtemp.analysis.sweep.drawing import Engine, draw_samples
+from semtemp.analysis.sweep.drawing import Drawer, draw_samples
 from semtemp.analysis.sweep.grid import Candidate
 from semtemp.analysis.sweep.judge import judge_samples
 from semtemp.analysis.sweep.measures import Measurer
@@ -18,8 +18,8 @@ from semtemp.analysis.sweep.summary import Summary
 from semtemp.analysis.sweep.trials import Trial, check_size
 from semtemp.analysis.sweep.usage import usage_of
 from semtemp.answers.embeddings import embed
-from semtemp.backends.protocol import LanguageModel
-from semtemp.engine.loop import Decoding
+from semtemp.core.decoding import Decoding
+from semtemp.engine.running import Engine
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,6 @@ class Sweep:
     reference: Sequence[str]
     embedder: str
     device: str | None
-    precision: str | None
 
     def prepare(self, grid: Sequence[Candidate]) -> None:
         """Refuse too much work, a bad folder or a bad embedder, before any partition is built."""
@@ -41,27 +40,27 @@ class Sweep:
             embed([], self.embedder, self.device)
 
     def run(
-        self, engine: Engine, grid: Sequence[Candidate], judge: LanguageModel | None
+        self, drawer: Drawer, grid: Sequence[Candidate], judge: Engine | None
     ) -> tuple[Summary, dict[str, str]]:
         """The outcome, and how to use its winner."""
         trials, losses = self.trials, None
-        chat = engine.has_chat_template if self.decoding.chat is None else self.decoding.chat
+        chat = drawer.has_chat_template if self.decoding.chat is None else self.decoding.chat
         with open_store(self.folder) as store:
-            samples = draw_samples(engine, trials, self.decoding, store)
+            samples = draw_samples(drawer, trials, self.decoding, store)
             if judge:
                 texts = (
                     (t.prompt, (s.text for own in samples for s in own[at])) for at, t in enumerate(trials)
                 )
-                losses = judge_samples(judge, texts, chat, self.decoding.batch_size, store, self.precision)
+                losses = judge_samples(judge, texts, chat, self.decoding.system, store)
             measurer = Measurer(store, self.check, losses, self.reference, self.embedder, self.device)
             values = measurer.measure(trials, samples)
         comparison = Comparison(grid, values, np.array([trial.held_out for trial in trials]), self.goal)
         summary, winner = Summary(comparison), comparison.winner
-        usage = usage_of(grid[winner], engine.partitions[winner], self.folder)
+        usage = usage_of(grid[winner], drawer.partitions[winner], self.folder)
         prompts = len({trial.prompt.digest for trial in trials})
         families, n = len(comparison.families), len(trials[0].requests)
         facts = {
-            "model": engine.model_name,
+            "model": drawer.model_name,
             "judge": judge.name if judge else "none",
             "settings": f"{len(grid) // families} in each of {families} families",
             "prompts": f"{prompts:,}, in {len(trials):,} trials, of which {comparison.trials:,} are held out",

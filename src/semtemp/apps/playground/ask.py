@@ -57,6 +57,6 @@ def meanings(
     drawing, _ = regimes(temperature, between, within)
     count = check_integer("the number of answers", count, 1, MAX_ANSWERS)
     pool = bench.answers(question, check_seed(seed), count, drawing)
-    choosing = Choosing(between, within)
+    choosing = Choosing(category_temperature=between, token_temperature=within)
     answer = choosing.answer(pool.candidates, pool.labels, pool.seed)
     return render("meanings", answer=answer, choosing=choosing, temperature=temperature, shown=SHOWN_WORDINGS)

@@ -16,10 +16,11 @@ from semtemp.apps.playground.jobs import NotReadyError
 from semtemp.apps.playground.views import notice, render
 from semtemp.apps.playground.wiring import EVENT, STREAM, on, panel
 from semtemp.apps.playground.workbench import Workbench, check_length
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
-from semtemp.engine.loop import Decoding
-from semtemp.engine.requests import Completion, requests_for
+from semtemp.engine.requests import requests_for
+from semtemp.engine.steps import Completion
 from semtemp.sampling.sampler import Sampler
 
 DEFAULT_TOKENS, MAX_TOKENS = 64, 512

@@ -14,15 +14,14 @@ from semtemp.answers.candidates import Candidate
 from semtemp.answers.choosing import Choosing
 from semtemp.answers.drawing import draw
 from semtemp.answers.grouping import Grouping
+from semtemp.api.model import engine_of, load, partition_for
 from semtemp.apps.playground.jobs import Job, NotReadyError, Worker
-from semtemp.apps.playground.shared import SharedModel
-from semtemp.backends import open_model
-from semtemp.backends.protocol import LanguageModel
-from semtemp.core.partition import Partition, check_fit
+from semtemp.core.decoding import Decoding
+from semtemp.core.partition import Partition
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
-from semtemp.engine.loop import Decoding
 from semtemp.engine.requests import requests_for
+from semtemp.engine.running import Engine
 from semtemp.partitioning.cache import cached
 from semtemp.partitioning.methods import DEFAULT_METHOD, METHODS
 from semtemp.partitioning.scoring import Score, score
@@ -47,7 +46,7 @@ class Pool:
 
 
 class Workbench:
-    """Methods that need unfinished work raise NotReadyError. `options` are those of `open_model`."""
+    """Methods that need unfinished work raise NotReadyError. `options` are those of `load`."""
 
     def __init__(self, model_name: str, partition_file: Path | None = None, **options: Any) -> None:
         self.model_name, self.partition_file = model_name, partition_file
@@ -66,7 +65,7 @@ class Workbench:
         for name in QUICK_METHOD, self.default_partition:  # the first is something to use meanwhile
             self._partition_job(name)
 
-    def model(self) -> LanguageModel:
+    def model(self) -> Engine:
         return self._model_job().result()
 
     def check_name(self, name: str) -> str:
@@ -114,17 +113,18 @@ class Workbench:
     def _read(self, prompt: str, chat: bool) -> Array:
         return next_logits(self.model(), Prompt(prompt), chat)
 
-    def _model_job(self) -> Job[LanguageModel]:
+    def _model_job(self) -> Job[Engine]:
         return self._job("model", f"Loading {self.model_name}", self._load)
 
-    def _load(self) -> LanguageModel:
-        model = open_model(self.model_name, **self.options)
+    def _load(self) -> Engine:
+        loaded = load(self.model_name, **self.options)
         if self._own is not None:
-            check_fit(self._own, model.tokenizer.width, model.name, model.tokenizer.fingerprint)
+            partition_for(loaded, self._own)
+        model = engine_of(loaded)
         # Weights, token texts and kernels are made on first use, which two threads must not race for.
         next_logits(model, Prompt("a"), chat=False)
         _ = model.tokenizer.vocabulary
-        return SharedModel(model)
+        return model
 
     def _partition_job(self, name: str) -> Job[Partition]:
         def build() -> Partition:

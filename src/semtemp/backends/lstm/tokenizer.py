@@ -9,13 +9,14 @@ import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
 from semtemp.backends.lstm.folder import END_OF_LINE, UNKNOWN
-from semtemp.backends.tokenizer import Tokenizer
+from semtemp.backends.transformers.tokenizer import TransformersTokenizer
+from semtemp.core.decoding import Formatting
 from semtemp.core.prompts import Prompt
 
 MAX_WARNINGS = 5
 
 
-class WordTokenizer(Tokenizer):
+class WordTokenizer(TransformersTokenizer):
     """No token is special: the end of a line reads as a line break, and <unk> as itself."""
 
     def __init__(self, words: Sequence[str], model_name: str) -> None:
@@ -25,8 +26,8 @@ class WordTokenizer(Tokenizer):
         self._reported: set[tuple[str, ...]] = set()
         super().__init__(PreTrainedTokenizerFast(tokenizer_object=_backend(self.ids)), model_name, len(words))
 
-    def encode(self, prompt: Prompt, chat: bool | None = None) -> list[int]:
-        tokens = super().encode(prompt, chat)
+    def encode(self, prompt: Prompt, formatting: Formatting, context_length: int | None = None) -> list[int]:
+        tokens = super().encode(prompt, formatting, context_length)
         words = unicodedata.normalize("NFC", prompt.text).split()
         unknown = tuple(dict.fromkeys(word for word in words if word not in self.ids))
         if unknown and unknown not in self._reported and len(self._reported) < MAX_WARNINGS:

@@ -1,4 +1,4 @@
-"""What the clients of vLLM and of other OpenAI-compatible servers share: address, key, retries and errors."""
+"""The one HTTP client, for vLLM and other OpenAI-compatible servers: address, key, retries and errors."""
 
 import asyncio
 import os
@@ -9,12 +9,15 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from semtemp._util.errors import check_integer, first_line, require
+from semtemp.core.prompts import Messages, Prompt
 
 openai = require("openai", "server")
 
 MAX_CONCURRENCY = 1000  # the size of the client's pool of connections
 RETRIES = 10  # with the client's backoff, about a minute
 FIRST_CONTACT = {"max_retries": 2, "timeout": 30}
+# What makes vLLM go on with the assistant's last message. llama-server does that unasked.
+CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -62,6 +65,15 @@ class Connection:
         if name is not None and name not in models:
             raise ValueError(f"{self.url} has no model {name!r}; it has {', '.join(models)}")
         return models
+
+    async def complete(
+        self, model: str, prompt: Prompt, messages: Messages | None, body: dict[str, Any], **options: Any
+    ) -> Any:
+        """The reply to `messages`, or else to the prompt's plain text. `options` are the client's."""
+        client = self.client.with_options(**options) if options else self.client
+        if messages is None:
+            return await client.completions.create(model=model, prompt=prompt.content, **body)
+        return await client.chat.completions.create(model=model, messages=messages, **body)
 
     @contextmanager
     def explaining(self, where: str = "") -> Iterator[None]:

@@ -5,11 +5,20 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from semtemp._util.errors import SettingError
+from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
-from semtemp.engine.loop import Decoding
-from semtemp.engine.remote.connection import FIRST_CONTACT, Connection, message_of, open_connection, openai
-from semtemp.engine.requests import Completion, Request
+from semtemp.engine.remote.connection import (
+    CONTINUE,
+    FIRST_CONTACT,
+    Connection,
+    message_of,
+    open_connection,
+    openai,
+)
+from semtemp.engine.requests import Request
+from semtemp.engine.steps import Completion
 from semtemp.integrations.vllm.arguments import REFUSAL, Arguments
 from semtemp.integrations.vllm.requests import kwargs_for
 from semtemp.integrations.vllm.served import listed_digests
@@ -23,67 +32,67 @@ class Server:
     """Made by `connect`. `digests` has each of its partitions', by name."""
 
     def __init__(self, connection: Connection, model_name: str | None) -> None:
-        self._connection, self._client, self._url = connection, connection.client, connection.url
+        self._connection, self._url = connection, connection.url
         with connection.explaining():
-            connection.runner.run(self._greet(self._client.with_options(**FIRST_CONTACT), model_name))
+            connection.runner.run(self._greet(model_name))
 
     def complete(
-        self, requests: Iterable[Request], arguments: Arguments, decoding: Decoding
+        self, arguments: Arguments, requests: Iterable[Request], decoding: Decoding
     ) -> Iterator[Completion]:
         """Each request's completion as it finishes, with `decoding.batch_size` of them under way."""
+        for name in "date", "logprobs":
+            if getattr(decoding, name):
+                raise SettingError(f"{name} is for a local model; drop it, or the server")
         ask = partial(self._ask, arguments=arguments, decoding=decoding)
         return self._connection.each(ask, requests, decoding.batch_size)
 
-    async def _greet(self, client: Any, name: str | None) -> None:
+    async def _greet(self, name: str | None) -> None:
         models = await self._connection.models(name, "a vLLM server")
         self.model_name: str = name or next(iter(models))
         self._context_length: int | None = getattr(models[self.model_name], "max_model_len", None)
-        self.digests = await self._check_plugin(client)
+        self.digests = await self._check_plugin(**FIRST_CONTACT)
         # vLLM applies the template before it asks the plugin.
-        self.has_chat_template = REFUSAL in await self._probe(client, chat=True)
+        self.has_chat_template = REFUSAL in await self._probe(chat=True, **FIRST_CONTACT)
 
-    async def _check_plugin(self, client: Any) -> dict[str, str]:
-        if REFUSAL not in (refusal := await self._probe(client, chat=False)):
+    async def _check_plugin(self, **options: Any) -> dict[str, str]:
+        if REFUSAL not in (refusal := await self._probe(chat=False, **options)):
             raise ValueError(
                 f"{self._url} does not run semtemp's plugin, and would ignore the settings; start vLLM with "
                 "--logits-processors semtemp.integrations.vllm:SemanticLogitsProcessor"
             )
         return listed_digests(refusal)
 
-    async def _probe(self, client: Any, *, chat: bool) -> str:
+    async def _probe(self, *, chat: bool, **options: Any) -> str:
+        prompt, body = Prompt("Hi"), kwargs_for(PROBE, max_tokens=1)
         try:
-            await self._send(client, Prompt("Hi"), chat, kwargs_for(PROBE, max_tokens=1))
+            await self._connection.complete(
+                self.model_name, prompt, prompt.messages if chat else None, body, **options
+            )
         except openai.BadRequestError as error:
             return message_of(error)
         return ""
 
     async def _ask(self, request: Request, arguments: Arguments, decoding: Decoding) -> Completion:
         prompt = request.prompt
-        chat = prompt.uses_chat(decoding.chat, self.has_chat_template)
+        messages = prompt.conversation(decoding, self.has_chat_template)
         kwargs = kwargs_for(
             arguments,
             max_tokens=min(decoding.max_tokens, self._context_length or decoding.max_tokens),
             stop=list(decoding.stop),
             seed=request.seed,
-            extra_body={"return_token_ids": True},
+            extra_body={"return_token_ids": True, **(CONTINUE if prompt.is_continued else {})},
         )
+        send = partial(self._connection.complete, self.model_name, prompt, messages, kwargs)
         with self._connection.explaining(f"{prompt.where}: "):
             try:
-                choice = await self._send(self._client.with_options(max_retries=0), prompt, chat, kwargs)
+                choice = (await send(max_retries=0)).choices[0]
             except (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError):
-                await self._check_plugin(self._client)  # the server may come back without it
-                choice = await self._send(self._client, prompt, chat, kwargs)
+                await self._check_plugin()  # the server may come back without it
+                choice = (await send()).choices[0]
         if choice.finish_reason not in ("stop", "length"):
             raise ValueError(f"{prompt.where}: {self._url} ended it with {choice.finish_reason!r}; run again")
-        text = choice.message.content if chat else choice.text
+        text = choice.text if messages is None else choice.message.content
         return Completion(text or "", choice.token_ids, choice.finish_reason, request)
-
-    async def _send(self, client: Any, prompt: Prompt, chat: bool, kwargs: dict[str, Any]) -> Any:
-        if chat:
-            reply = client.chat.completions.create(model=self.model_name, messages=prompt.messages, **kwargs)
-        else:
-            reply = client.completions.create(model=self.model_name, prompt=prompt.content, **kwargs)
-        return (await reply).choices[0]
 
 
 @contextmanager

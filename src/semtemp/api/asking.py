@@ -1,0 +1,71 @@
+"""Where `ask` gets its answers: from a local model's draws, a server's, or a file of candidates."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from semtemp._util.progress import progress
+from semtemp.answers.asking import Asking, Draw
+from semtemp.answers.candidates import Candidate
+from semtemp.answers.choosing import Answer, Choosing
+from semtemp.answers.drawing import draw
+from semtemp.answers.stored import Pool
+from semtemp.core.decoding import Decoding
+from semtemp.core.settings import Settings
+from semtemp.engine.requests import Request
+from semtemp.engine.running import Engine
+from semtemp.runs.results import Record
+from semtemp.sampling.sampler import Sampler
+
+if TYPE_CHECKING:
+    from semtemp.answers.remote import RemoteModel
+
+Answering = Callable[[Iterable[Request]], Iterator[tuple[Request, Answer]]]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """Each method returns what the run's results depend on, and the function that answers its questions."""
+
+    asking: Asking
+    settings: Settings
+    decoding: Decoding
+    shows_progress: bool  # within a question
+
+    def local(self, engine: Engine) -> tuple[Record, Answering]:
+        drawing = partial(draw, engine, sampler=Sampler(**self.settings.given()), decoding=self.decoding)
+        together = max(1, self.decoding.batch_size // self.asking.rounds[0])
+        return self._from({"model": engine.name}, engine.tokenizer.has_chat_template, drawing, together)
+
+    def remote(self, model: "RemoteModel") -> tuple[Record, Answering]:
+        return self._from(
+            {"model": model.name, "engine": "openai"}, True, model.draw, self.decoding.batch_size
+        )
+
+    def _from(
+        self, source: Record, has_template: bool, drawing: Draw, together: int
+    ) -> tuple[Record, Answering]:
+        run = {**source, **self.settings.as_json(), "n": self.asking.n, "early_stop": self.asking.early_stop}
+        drawing = partial(_tracked, drawing) if self.shows_progress else drawing
+        return run | self.decoding.recorded(has_template), partial(
+            self.asking.answers, draw=drawing, together=together
+        )
+
+
+def among(
+    pools: list[Pool], choosing: Choosing, requests: Iterable[Request]
+) -> Iterator[tuple[Request, Answer]]:
+    for request in requests:
+        candidates = pools[request.prompt_index].candidates
+        yield (
+            request,
+            choosing.answer(candidates, choosing.labels(candidates, request.prompt.text), request.seed),
+        )
+
+
+def _tracked(drawing: Draw, requests: list[Request]) -> Iterator[tuple[Request, Candidate]]:
+    with progress("Drawing", len(requests)) as tracker:
+        for drawn in drawing(requests):
+            yield drawn
+            tracker.advance()

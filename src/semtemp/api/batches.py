@@ -1,0 +1,69 @@
+"""A run over many requests, whose results go to a file that the same run resumes, or else to the caller."""
+
+import datetime
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from semtemp._util.progress import progress
+from semtemp.core.decoding import Decoding
+from semtemp.engine.requests import Request, fresh_seed
+from semtemp.runs.results import Record, ResultFile, open_results, record
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Made by `open_batch`. What the user leaves open, a resumed run takes over from its file."""
+
+    results: ResultFile | None
+    seed: int
+
+    def dated(self, decoding: Decoding, prints_date: bool) -> Decoding:
+        """With the run's own day, if the chat template prints one, so that it reads the same tomorrow."""
+        if decoding.date is not None or not prints_date or decoding.chat is False:
+            return decoding
+        earlier = None if self.results is None else self.results.run
+        return replace(decoding, date=earlier.get("date") if earlier else datetime.date.today())
+
+    def run(
+        self,
+        title: str,
+        settings: Record,
+        requests: Iterable[Request],
+        total: int | None,
+        work: Callable[[Iterable[Request]], Iterable[tuple[Request, Result]]],
+        fields: Callable[[Result], Record],
+        show: Callable[[Request, Result, Record], None],
+    ) -> None:
+        """Do what is not done yet. Each result's `fields` are written, or else it is shown with its line."""
+        results = self.results
+        if results is not None:
+            results.check_run(settings)
+            requests = results.unfinished(requests)
+        # On a terminal the results themselves show progress.
+        is_tracked = total != 1 and (results is not None or not sys.stdout.isatty())
+        with progress(title, total, len(results or ())) if is_tracked else nullcontext() as tracker:
+            for request, result in work(requests):
+                line = record(request, fields(result), settings)
+                if results is None:
+                    show(request, result, line)
+                else:
+                    results.write(line)
+                if tracker:
+                    tracker.advance()
+
+
+@contextmanager
+def open_batch(output: Path | None, seed: int | None) -> Iterator[Batch]:
+    with open_results(output) if output else nullcontext() as results:
+        if seed is None:
+            seed = results.run["seed"] if results is not None and results.run else fresh_seed()
+        yield Batch(results, seed)
+        if results is not None:
+            results.finish()
+            print(f"{output} holds {len(results):,} results.", file=sys.stderr)

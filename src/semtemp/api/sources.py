@@ -1,0 +1,50 @@
+"""Where completions come from: a local model, or a vLLM server with the plugin."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from semtemp.core.decoding import Decoding
+from semtemp.core.settings import Settings
+from semtemp.engine.requests import Request
+from semtemp.engine.running import Engine
+from semtemp.engine.steps import Completion, Step
+from semtemp.integrations.vllm.served import DIGEST_LENGTH, arguments_for
+from semtemp.runs.results import Record
+from semtemp.sampling.sampler import Sampler
+
+if TYPE_CHECKING:
+    from semtemp.engine.remote.vllm import Server
+
+
+@dataclass(frozen=True)
+class Source:
+    identity: Record  # what a run must have in common with the one that it resumes
+    has_chat_template: bool
+    prints_date: bool
+    complete: Callable[[Iterable[Request], Decoding], Iterator[Completion]]  # each as it finishes
+    steps: Callable[[Iterable[Request], Decoding], Iterator[Step]] | None = None  # if it can stream
+
+
+def local(engine: Engine, sampler: Sampler) -> Source:
+    digest = sampler.partition.digest[:DIGEST_LENGTH] if sampler.partition else None
+    return Source(
+        {"model": engine.name, "partition": digest, **sampler.settings.as_json()},
+        engine.tokenizer.has_chat_template,
+        engine.tokenizer.prints_date,
+        lambda requests, decoding: engine.complete(requests, sampler, decoding),
+        lambda requests, decoding: engine.steps(requests, sampler, decoding),
+    )
+
+
+def remote(server: "Server", partition: Path | None, settings: Settings) -> Source:
+    try:
+        arguments = arguments_for(settings, partition, server.digests)
+    except ValueError as error:
+        raise ValueError(f"--partition: {error}") from None
+    identity = {"model": server.model_name, "partition": arguments.partition_digest, "engine": "vllm"}
+    return Source(
+        identity | settings.as_json(), server.has_chat_template, False, partial(server.complete, arguments)
+    )

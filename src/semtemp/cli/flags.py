@@ -1,0 +1,115 @@
+"""A command's flags, derived from the settings that it takes.
+
+A parameter whose annotation holds `Flags` gets one flag for each setting of a group. A parameter whose
+type is a `Bundle` gets the flags that are its fields. Either is handed to the command as one value.
+"""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, get_args, get_origin
+
+from typer import Option
+
+from semtemp._util.errors import SettingError
+from semtemp.core.declaring import Group, Setting, declared
+
+
+class Bundle:
+    """The base of a dataclass whose fields are flags that several commands share."""
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The command gets the group or, if its parameter is a dict, the values that were given."""
+
+    group: type[Group]
+    without: Collection[str] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    helps: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[str, Setting]:
+        return {name: one for name, one in declared(self.group).items() if name not in self.without}
+
+    def parameters(self) -> list[inspect.Parameter]:
+        found = []
+        for name, one in self.settings.items():
+            default, text = self.defaults.get(name, getattr(self.group, name)), self.helps.get(name, one.help)
+            if isinstance(default, str | tuple) and name not in self.defaults:
+                # A flag that was not given is then None, which a preset must be able to tell.
+                default, text = None, text + (f" [default: {default}]" if default else "")
+            names = [one.flag] if one.flag else []
+            kind = list[str] if get_origin(one.kind) is dict else one.kind
+            option = Option(*names, metavar=one.metavar, help=text)
+            found.append(_keyword(name, Annotated[kind | None, option], default))
+        return found
+
+    def given(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: _pairs(one, values[name]) if get_origin(one.kind) is dict else values[name]
+            for name, one in self.settings.items()
+            if values[name] is not None
+        }
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    parameters: list[inspect.Parameter] = []
+    makers: dict[str, tuple[list[str], Callable[[dict[str, Any]], Any]]] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        kind, *notes = get_args(parameter.annotation) or [parameter.annotation]
+        if notes and isinstance(flags := notes[0], Flags):
+            own, make = flags.parameters(), functools.partial(_group, flags, get_origin(kind) is dict)
+        elif inspect.isclass(kind) and issubclass(kind, Bundle):
+            own = [_keyword(one.name, one.type, one.default) for one in fields(kind)]  # type: ignore[arg-type]
+            make = functools.partial(_bundle, kind)
+        else:
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+            continue
+        parameters += own
+        makers[name] = [one.name for one in own], make
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        try:
+            made = {name: make({k: values.pop(k) for k in own}) for name, (own, make) in makers.items()}
+            command(**values, **made)
+        except SettingError as error:
+            raise ValueError(_in_flags(str(error), [one.name for one in parameters])) from error
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _group(flags: Flags, as_dict: bool, values: dict[str, Any]) -> Any:
+    return flags.given(values) if as_dict else flags.group(**flags.given(values))
+
+
+def _bundle(kind: type, values: dict[str, Any]) -> Any:
+    return kind(**values)
+
+
+def _pairs(setting: Setting, texts: list[str]) -> dict[str, float]:
+    pairs: dict[str, float] = {}
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        try:
+            value = float(number if name else "")
+        except ValueError:
+            raise ValueError(f"{setting.flag} must be NAME=TEMPERATURE, such as 7=0, got {text!r}") from None
+        if pairs.setdefault(name, value) is not value:
+            raise ValueError(f"{setting.flag} names {name!r} twice; keep one")
+    return pairs
+
+
+def _in_flags(message: str, names: list[str]) -> str:
+    """Name the flag, not the Python argument. A plain word is a setting's name only at the start."""
+    known = "|".join(rf"(?<![\w'-]){name}\b" if "_" in name else rf"^{name}\b(?!\[)" for name in names)
+    return re.sub(known, lambda name: "-" * min(len(name[0]), 2) + name[0].replace("_", "-"), message)

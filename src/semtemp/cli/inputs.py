@@ -1,0 +1,40 @@
+"""The flags that give a command its prompts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from semtemp.cli.flags import Bundle
+from semtemp.core.prompts import Prompt
+from semtemp.runs.prompts import count_prompts, read_prompts
+
+PromptText = Annotated[str | None, Argument(metavar="PROMPT", help="The prompt.", show_default=False)]
+
+
+@dataclass(frozen=True)
+class Inputs(Bundle):
+    prompt_file: Annotated[
+        Path | None,
+        Option(
+            "--prompts",
+            metavar="FILE",
+            help="Text with a prompt a line, or JSON Lines with 'prompt' or 'messages'; '-' is a pipe.",
+        ),
+    ] = None
+
+    def prompts(self, text: str | None) -> Iterator[Prompt]:
+        """`text` is the command's argument."""
+        if self.prompt_file is None and text is not None:
+            return iter([Prompt(text)])
+        if self.prompt_file is None or text is not None:
+            raise ValueError("give either a PROMPT or --prompts FILE")
+        prompts = read_prompts(self.prompt_file)
+        return chain([next(prompts)], prompts)  # a file that won't open is reported before a model loads
+
+    def count(self) -> int | None:
+        """For a progress bar; None where that is not known."""
+        return count_prompts(self.prompt_file) if self.prompt_file else 1

@@ -1,0 +1,54 @@
+"""A model that can be run: all that the layers above use to draw from it and to read with it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+
+from semtemp._util.arrays import Array
+from semtemp.backends.protocol import Backend
+from semtemp.core.decoding import Decoding
+from semtemp.engine.loop import Loop
+from semtemp.engine.reading import read
+from semtemp.engine.requests import Job, Request
+from semtemp.engine.sequences import Sequences
+from semtemp.engine.steps import Completion, Step, completions
+from semtemp.sampling.sampler import Sampler
+
+
+class Engine:
+    """Threads may share it."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.name, self.tokenizer = backend, backend.name, backend.tokenizer
+        self._sequences = Sequences(backend)
+
+    def loop(self, batch_size: int) -> Loop:
+        return Loop(self._sequences, batch_size)
+
+    def run(self, jobs: Iterable[Job], batch_size: int) -> Iterator[Step]:
+        """The steps of all the jobs, each of which is taken from `jobs` when a place is free for it."""
+        waiting, failure = iter(jobs), None
+        with closing(self.loop(batch_size)) as loop:
+            while True:
+                try:
+                    while not failure and len(loop) < batch_size and (job := next(waiting, None)):
+                        loop.add(job)
+                except (ValueError, OSError) as error:
+                    failure = error
+                if not loop:
+                    break
+                yield from loop.step()
+        if failure:  # only now, so that the jobs before a bad one have got their results
+            raise failure
+
+    def steps(self, requests: Iterable[Request], sampler: Sampler, decoding: Decoding) -> Iterator[Step]:
+        return self.run((Job(request, sampler, decoding) for request in requests), decoding.batch_size)
+
+    def complete(
+        self, requests: Iterable[Request], sampler: Sampler, decoding: Decoding
+    ) -> Iterator[Completion]:
+        """Each request's completion, as soon as it has finished."""
+        return completions(self.steps(requests, sampler, decoding))
+
+    def read(self, texts: Sequence[Sequence[int]], last: Sequence[int]) -> Array:
+        """[sum(last), V]: for each text in turn, the logits after each of its `last` last tokens."""
+        return read(self._sequences, texts, last)

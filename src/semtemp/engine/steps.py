@@ -1,0 +1,106 @@
+"""What the loop gives back: a step for each token, and a completion with the last."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from semtemp._util.arrays import Array
+from semtemp.core.prompts import Messages
+from semtemp.engine.requests import Job, Request
+from semtemp.sampling.sampler import Sampler
+
+FinishReason: TypeAlias = Literal["stop", "length"]
+
+UNCHANGED = Sampler()
+
+
+@dataclass(frozen=True)
+class Token:
+    """A token that was drawn.
+
+    `text` is the characters that it completes, so it is empty for a control token or the start of a
+    character. `log_prob` is its natural log-probability under the model, and `draw_log_prob` that which it
+    was drawn with. `category` is its label in the sampler's partition, if that has one.
+    """
+
+    id: int
+    text: str
+    log_prob: float
+    draw_log_prob: float
+    category: int | None
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A continuation.
+
+    `token_ids` holds every token drawn, also an end token or those of a stop string, which `text` leaves
+    out. `finish_reason` is "stop" after either of those, and otherwise "length". `tokens` has an entry for
+    each id if `logprobs` was asked for, and is None otherwise.
+    """
+
+    text: str
+    token_ids: list[int]
+    finish_reason: FinishReason
+    request: Request = field(repr=False, compare=False)
+    tokens: list[Token] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def prompt(self) -> str | Messages:
+        return self.request.prompt.content
+
+    @property
+    def prompt_index(self) -> int:
+        return self.request.prompt_index
+
+    @property
+    def sample_index(self) -> int:
+        return self.request.sample_index
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(eq=False)
+class Step:
+    """One token of one job. It holds its batch's logits, so keep what you need of it and let it go."""
+
+    job: Job
+    id: int
+    piece: str  # the characters that the token completes
+    text: str  # what a stream may show now: text that could start a stop string comes later, or never
+    logits: Array  # [V], the model's; not to be changed
+    ruled_logits: Array  # [V], as the job's rules left them for the sampler
+    completion: Completion | None = None  # on a job's last step
+
+    @property
+    def request(self) -> Request:
+        return self.job.request
+
+    @cached_property
+    def token(self) -> Token:
+        """Worked out when it is first wanted, since that costs several draws."""
+        sampler = self.job.sampler
+        return Token(
+            self.id,
+            self.piece,
+            min(0.0, float(UNCHANGED.log_probs(self.logits)[self.id])),
+            min(0.0, float(sampler.log_probs(self.ruled_logits)[self.id])),
+            None if sampler.partition is None else int(sampler.partition.labels[self.id]),
+        )
+
+
+def completions(steps: Iterable[Step]) -> Iterator[Completion]:
+    return (step.completion for step in steps if step.completion)
+
+
+def in_order(finished: Iterable[Completion], n: int) -> Iterator[Completion]:
+    """Hold back each completion until those before it have come."""
+    waiting: dict[int, Completion] = {}
+    due = 0
+    for completion in finished:
+        waiting[completion.prompt_index * n + completion.sample_index] = completion
+        while due in waiting:
+            yield waiting.pop(due)
+            due += 1
