@@ -1,13 +1,33 @@
-import pytest
+import json
+import os
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
-from semtemp.runs.prompts import read_prompts
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from semtemp._util import files
+from semtemp.analysis.sweep.reference import read_reference
+from semtemp.runs.prompts import count_prompts, read_prompts
 
 MESSAGES = [{"role": "user", "content": "Hi"}]
+PIPED = "piped"
+ROWS = [("Say é, twice", {"id": "1"}), ('Two\n\n"lines"', {"id": "2"})]
 
 
-def read(tmp_path, data, name="prompts.txt"):
-    (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return [(prompt.content, prompt.fields) for prompt in read_prompts(tmp_path / name)]
+def read(tmp_path, data, name="prompts.txt", **options):
+    data = data if isinstance(data, bytes) else data.encode()
+    if name == PIPED:
+        source, sink = os.pipe()
+        os.write(sink, data)
+        os.close(sink)
+        with os.fdopen(source):  # closes it
+            return [(one.content, one.fields) for one in read_prompts(f"/dev/fd/{source}", **options)]
+    (tmp_path / name).write_bytes(data)
+    prompts = [(one.content, one.fields) for one in read_prompts(tmp_path / name, **options)]
+    assert count_prompts(tmp_path / name, **options) == len(prompts)
+    return prompts
 
 
 @pytest.mark.parametrize("data", ["a\né b\n", "\ufeffa \r\né b\t", "\n \na\r\ré b\r\n\r\n"])
@@ -33,6 +53,8 @@ def test_json_lines(tmp_path, name):
         (b'["a"]', "one JSON object a line"),
         (b'{"question": "a"}', 'needs either "prompt" or "messages"'),
         (b'{"prompt": "a", "messages": []}', "needs either"),
+        (b'{"prompt": null}', '"prompt" is null'),
+        (b'{"Messages": null, "id": 1}', '"Messages" is null'),
         (b'{"prompt": 7}', "expected text"),
         (b'{"messages": [{"role": "user"}]}', "list of messages"),
         (b'{"prompt": "\\ud83d"}', "not valid Unicode"),
@@ -49,13 +71,199 @@ def test_a_malformed_line_is_named(tmp_path, line, message):
         read(tmp_path, b'{"prompt": "fine"}\n\n' + line, "prompts.jsonl")
 
 
-def test_a_table_or_a_json_array_is_not_taken_for_text(tmp_path):
-    with pytest.raises(ValueError, match="is a table"):
-        read(tmp_path, "prompt,id\na,1", "prompts.CSV")
-    with pytest.raises(ValueError, match="one JSON object a line"):
-        read(tmp_path, '[{"prompt": "a"}]')
-
-
 def test_an_empty_file(tmp_path):
     with pytest.raises(ValueError, match="holds no prompts"):
         read(tmp_path, "\n\n")
+
+
+TABLE = 'prompt,id\n"Say é, twice",1\n"Two\n\n""lines""",2\n'
+SEMICOLONS = 'prompt;id\nSay é, twice;1\n"Two\n\n""lines""";2\n'
+
+
+@pytest.mark.parametrize("name", ["prompts.CSV", "prompts.tsv", "prompts.txt", PIPED])
+@pytest.mark.parametrize(
+    "data",
+    [
+        TABLE,
+        "\ufeff" + TABLE.replace("\n", "\r\n"),
+        TABLE.replace("\n", "\r").rstrip(),
+        SEMICOLONS,
+        "sep=;\n" + SEMICOLONS,
+        SEMICOLONS.replace(";", "\t"),
+        "\n" + TABLE.replace("1\n", "1\n\n,\n"),
+        TABLE.replace("prompt,id", " Prompt , id"),
+        TABLE.replace("id", "id,,").replace("1", "1,,").replace("2", "2,,"),
+    ],
+)
+def test_tables_as_spreadsheets_save_them(tmp_path, data, name):
+    assert read(tmp_path, data, name) == ROWS
+
+
+@pytest.mark.parametrize("title", ["My prompts\n\n", "Made on Monday, by me,\n,\n", "Prompt\n"])
+def test_a_title_above_the_header(tmp_path, title):
+    assert read(tmp_path, title + TABLE, "prompts.csv") == ROWS
+    assert read(tmp_path, title + TABLE, PIPED, format="csv") == ROWS
+    assert [text for text, _ in read(tmp_path, title + TABLE, PIPED, template="{id}")] == ["1", "2"]
+
+
+def test_a_piped_table_below_a_title_is_refused_by_name(tmp_path):
+    with pytest.raises(ValueError, match=r"line 3: .*CSV table.*--prompts-format csv"):
+        read(tmp_path, "My prompts\n\n" + TABLE, PIPED)
+
+
+@pytest.mark.parametrize("name", ["prompts.csv", PIPED])
+def test_a_single_column_keeps_its_commas(tmp_path, name):
+    assert read(tmp_path, 'prompt\nHi, you; there\n"a, b"\n', name) == [("Hi, you; there", {}), ("a, b", {})]
+
+
+def test_unnamed_columns_and_messages_in_a_table(tmp_path):
+    data = ',prompt,messages\n0,a,\n1,,"[{""role"": ""user"", ""content"": ""Hi""}]"'
+    assert read(tmp_path, data, "p.csv") == [("a", {"column_1": "0"}), (MESSAGES, {"column_1": "1"})]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("topic,age\ncats,7", "line 2: .*no \"prompt\" column, only 'topic', 'age'; give a template"),
+        ("prompt,id\na,1\nb, c,2", "line 3: has more cells"),
+        ('prompt,id\na,1\n"b,2\nc,3', "line 3: not a row of a table"),
+        ("prompt,id\na,1\n,2", 'line 3: "prompt" is empty'),
+        ("prompt,id,id\na,1,2", "two columns are named 'id'"),
+        ("prompt,id\ncafé,1".encode("cp1252"), "line 2: not UTF-8"),
+        ("prompt,id\na,1".encode("utf-16"), "line 1: not UTF-8"),
+    ],
+)
+@pytest.mark.parametrize("name", ["prompts.csv", PIPED])
+def test_a_malformed_table(tmp_path, data, message, name):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, data, name)
+
+
+def test_a_workbook_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="save the table as CSV"):
+        read(tmp_path, "PK", "prompts.xlsx")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Hello, world", "Goodbye, world"],
+        ["Prompt, friendly service matters.", "Late, rude service does not."],
+        ["Once,twice and then a third time it rang", "a,b"],
+        ["[INST] Hi [/INST]", "[1] is a note"],
+        ['["Hi," she said]', "{name} left"],
+        ["Dear John,", "Dear Mary,"],
+        ["1,2,3", "4,5,6"],
+    ],
+)
+@pytest.mark.parametrize("name", ["prompts.txt", PIPED])
+def test_prose_stays_prose(tmp_path, lines, name):
+    assert read(tmp_path, "\n".join(lines), name) == [(line, {}) for line in lines]
+
+
+@pytest.mark.parametrize("data", ["red,green\ncat,dog", '{"prompt": "a"}\nb', '["a",\n"b"]', "prompt\nb"])
+def test_a_stated_format_is_not_doubted(tmp_path, data):
+    assert [text for text, _ in read(tmp_path, data, PIPED, format="text")] == data.split("\n")
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+@pytest.mark.parametrize("name", ["prompts.json", PIPED])
+def test_json_arrays(tmp_path, name, indent):
+    objects = [{"prompt": "a", "id": [1]}, {"messages": MESSAGES}]
+    expected = [("a", {"id": [1]}), (MESSAGES, {})]
+    assert read(tmp_path, json.dumps(objects, indent=indent), name) == expected
+    assert read(tmp_path, "\n".join(json.dumps(one, indent=indent) for one in objects), name) == expected
+    assert read(tmp_path, json.dumps(['a "b"', "c\n"], indent=indent), name) == [('a "b"', {}), ("c\n", {})]
+
+
+@given(
+    st.lists(st.tuples(st.text(), st.floats(allow_nan=False) | st.booleans()), min_size=1), st.integers(3, 40)
+)
+def test_an_array_is_read_whatever_its_pieces(tmp_path_factory, pairs, length):
+    data = json.dumps([{"prompt": text, "x": value} for text, value in pairs])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "PIECE_LENGTH", length)
+        assert read(tmp_path_factory.getbasetemp(), data, "p.json") == [(t, {"x": x}) for t, x in pairs]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ('[\n"a",\n7]', "line 3, entry 2: got 7"),
+        ('[\n"a"\n"b"]', "line 3: not valid JSON"),
+        ('[\n{"prompt": "a",\n"b": c},\n"d"]', "line 3: not valid JSON"),
+        ('["a",\n"b"', "line 2: not valid JSON"),
+        ('["a"]\n["b"]', "line 2: .*more follows"),
+        ("[" * 100_000, "100 levels"),
+        ('["' + "a" * 11_000_000 + '"]', "over 10,000,000 characters"),
+        ("[]", "holds no prompts"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_malformed_array(tmp_path, data, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, data, "prompts.json")
+
+
+@pytest.mark.parametrize(
+    "start", ["a\n", "a, b c d e f g\n", '{"prompt": "a"}\n', '[\n"a",\n', "prompt,id\na,1\n"]
+)
+def test_a_pipe_is_read_no_further_than_the_first_prompt(start):
+    source, sink = os.pipe()
+    with os.fdopen(source), ThreadPoolExecutor() as pool, os.fdopen(sink, "wb", buffering=0) as pipe:
+        pipe.write(start.encode())
+        assert pool.submit(next, read_prompts(f"/dev/fd/{source}")).result(timeout=20).text[0] == "a"
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "entry", "end"),
+    [("p.json", "[", '"%s",', '"a"]'), ("p.csv", "prompt\n", "%s\n", ""), ("p.txt", "", "%s\n", "")],
+)
+def test_a_file_is_not_held_in_memory(tmp_path, name, start, entry, end):
+    (tmp_path / name).write_text(start + entry % ("a" * 2000) * 4000 + end)
+    tracemalloc.start()
+    count = sum(1 for _ in read_prompts(tmp_path / name))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count >= 4000
+    assert peak < 2_000_000  # of 8 MB
+
+
+def test_a_template_is_filled_and_all_fields_pass(tmp_path):
+    data = "Main Topic;user.age;prompt\n{cats};7;x"
+    [(text, fields)] = read(tmp_path, data, "p.csv", template='{{"a": { main_topic }}} at {User.Age}')
+    assert text == '{"a": {cats}} at 7'
+    assert fields == {"Main Topic": "{cats}", "user.age": "7", "prompt": "x"}
+    assert read(tmp_path, "cats", template="On {prompt}.") == [("On cats.", {"prompt": "cats"})]
+    assert read(tmp_path, '{"a": ["é", true]}', template="{a}")[0][0] == '["é", true]'
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{theme}", "line 1: .*'theme', and the fields are 'topic', 'none', 'empty', 'ab', 'AB'"),
+        ("{topic.__class__}", "needs the field"),
+        ("{topic[0]}", "needs the field"),
+        ("{topic!r}", "needs the field"),
+        ("{topic:>999999999}", "needs the field"),
+        ("{none}", "'none' is null"),
+        ("{empty}", "has nothing in 'empty'"),
+        ("{Ab}", "fits 'ab', 'AB'"),
+        ("Write about {{topic}}.", "names no field"),
+        ("{topic", "has { at character 1"),
+        ("a {}", "has {} at character 3"),
+    ],
+)
+def test_a_template_that_does_not_fit(tmp_path, template, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, '{"topic": "a", "none": null, "empty": "", "ab": 1, "AB": 2}', template=template)
+
+
+def test_text_has_only_the_field_prompt(tmp_path):
+    with pytest.raises(ValueError, match=r"line 1: .*a line of text is {prompt}"):
+        read(tmp_path, "cats\ndogs", template="On {topic}.")
+
+
+def test_a_reference_can_be_a_table(tmp_path):
+    (tmp_path / "r.csv").write_text("id,Text\n" + "".join(f'{at},"a, {at}"\n' for at in range(8)))
+    assert sorted(read_reference(tmp_path / "r.csv")) == [f"a, {at}" for at in range(8)]

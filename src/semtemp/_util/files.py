@@ -1,5 +1,6 @@
 """Reading users' text files, and writing files whole or not at all."""
 
+import json
 import os
 import random
 import secrets
@@ -15,9 +16,11 @@ from typing import Any, BinaryIO
 from platformdirs import user_cache_path
 
 StrPath = str | os.PathLike[str]
+Line = tuple[int, str]  # its number, from 1, and its text
 
 MAX_LINE_LENGTH = 10_000_000
 MAX_TOML_LENGTH = 10_000_000
+PIECE_LENGTH = 1 << 13
 STANDARD_INPUT = "-"
 
 
@@ -25,20 +28,55 @@ def cache_folder() -> Path:
     return Path(os.environ.get("SEMTEMP_CACHE") or user_cache_path("semtemp"))
 
 
-def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
-    """Stream a UTF-8 file's lines with their numbers, leaving out blank ones. "-" is standard input."""
+def is_stream(path: StrPath) -> bool:
+    """Whether it can be read only once, as a pipe can."""
+    return str(path) == STANDARD_INPUT or not Path(path).is_file()
+
+
+def read_pieces(path: StrPath) -> Iterator[Line]:
+    """Stream a UTF-8 file's lines with their numbers and ends, long ones in pieces. "-" is standard input."""
     piped = str(path) == STANDARD_INPUT
-    source = sys.stdin.fileno() if piped else path
+    source, number = sys.stdin.fileno() if piped else path, 1
     # Undecodable bytes become surrogates, so that the error can name their line.
     with open(source, encoding="utf-8-sig", errors="surrogateescape", closefd=not piped) as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 1), ""), start=1):
-            line = line.removesuffix("\n")
-            if len(line) > MAX_LINE_LENGTH:
-                raise ValueError(f"{path}, line {number}: over {MAX_LINE_LENGTH:,} characters; split it")
-            if "\0" in line or not is_unicode(line):
+        for piece in iter(partial(file.readline, PIECE_LENGTH), ""):
+            if "\0" in piece or not is_unicode(piece):
                 raise ValueError(f"{path}, line {number}: not UTF-8 text, or has a NUL; save it as UTF-8")
-            if line.strip():
-                yield number, line
+            yield number, piece
+            number += piece.endswith("\n")
+
+
+def whole_lines(pieces: Iterable[Line], path: StrPath) -> Iterator[Line]:
+    """The lines that `pieces` make up, with their ends."""
+    number, line = 0, ""
+    for number, piece in pieces:
+        line += piece
+        if len(line) - line.endswith("\n") > MAX_LINE_LENGTH:
+            raise ValueError(f"{path}, line {number}: over {MAX_LINE_LENGTH:,} characters; split it")
+        if line.endswith("\n"):
+            yield number, line
+            line = ""
+    if line:
+        yield number, line
+
+
+def filled_lines(pieces: Iterable[Line], path: StrPath) -> Iterator[Line]:
+    """The lines that are not blank, without their ends."""
+    return ((number, line.removesuffix("\n")) for number, line in whole_lines(pieces, path) if line.strip())
+
+
+def read_lines(path: StrPath) -> Iterator[Line]:
+    """Stream a UTF-8 file's lines with their numbers, leaving out blank ones. "-" is standard input."""
+    return filled_lines(read_pieces(path), path)
+
+
+def to_json(value: object, *, ensure_ascii: bool = True) -> str:
+    """Valid JSON, which has no NaN or infinity: they become null."""
+    try:
+        return json.dumps(value, ensure_ascii=ensure_ascii, allow_nan=False)
+    except ValueError:
+        finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
+        return json.dumps(finite, ensure_ascii=ensure_ascii)
 
 
 def even_sample(texts: Iterable[str], most: int) -> list[str]:

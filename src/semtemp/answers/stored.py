@@ -1,21 +1,25 @@
-"""Candidates that the user already has, as JSON Lines."""
+"""Candidates that the user already has, in a file."""
 
 import hashlib
+import json
 import reprlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from semtemp._util.files import StrPath, read_lines
+from semtemp._util.files import StrPath
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.grouping import MAX_TEXTS
 from semtemp.core.prompts import Prompt
-from semtemp.runs.prompts import parse_object
+from semtemp.engine.requests import Request
+from semtemp.runs.items import read_items
+from semtemp.runs.results import SOURCE_SETTING, Record
 
 FORMAT_VERSION = 1  # that of the results of `generate`, which are candidates too
 MAX_FILE_BYTES = 1 << 30
 _OF_QUESTION = ("prompt", "question", "messages", "prompt_index", "candidates")
 _OF_CANDIDATE = ("text", "log_prob", "draw_log_prob", "finish_reason", "token_ids", "sample_index", "semtemp")
+_NOT_TEXT = ("messages", "candidates", "log_prob", "draw_log_prob", "token_ids", "semtemp")  # in a table
 _SPELLINGS = {name.replace("_", ""): name for name in (*_OF_QUESTION, *_OF_CANDIDATE)}
 
 
@@ -23,25 +27,47 @@ _SPELLINGS = {name.replace("_", ""): name for name in (*_OF_QUESTION, *_OF_CANDI
 class Pool:
     prompt: Prompt
     candidates: list[Candidate] = field(default_factory=list)
+    digest: str = ""  # of the file, up to this question's last line
 
 
-def read_pools(path: StrPath, question: str | None) -> tuple[list[Pool], str]:
-    """Each question's candidates, and a digest of the file. `question` is for the lines that have none.
+@dataclass
+class Pools:
+    """Each question's candidates, in the order of the questions' first lines."""
 
-    A line with `candidates` is a whole question. Lines with `text` are pooled by their question.
+    pools: list[Pool]
+    lengths: dict[str, int]  # the digest of each start of the file, and how many items that has
+
+    def check(self, request: Request, stored: Record) -> None:
+        """Refuse an answer unless it came from a start of this file that has all its question's candidates.
+
+        Earlier releases stored the digest of the whole file, which is such a start too.
+        """
+        pool = self.pools[request.prompt_index]
+        if self.lengths.get(str(stored["semtemp"].get(SOURCE_SETTING)), 0) < self.lengths[pool.digest]:
+            raise ValueError(
+                f"{pool.prompt.where}: the candidates differ from those that its stored answer was chosen "
+                "from; add new questions only at the end, or name another output file"
+            )
+
+
+def read_pools(path: StrPath, question: str | None) -> Pools:
+    """An item with `candidates` is a whole question. Items with `text` are pooled by their question.
+
+    `question` is for the items that have none.
     """
     too_large = ValueError(f"{path} is over {MAX_FILE_BYTES >> 30} GiB; split it by question")
     if Path(path).is_file() and Path(path).stat().st_size > MAX_FILE_BYTES:
         raise too_large
     pools: dict[object, Pool] = {}
+    lengths: dict[str, int] = {}
     key: object
     digest, size = hashlib.sha256(), 0
-    for number, line in read_lines(path):
-        if (size := size + len(line)) > MAX_FILE_BYTES:
+    items = read_items(path, columns=("text", "candidates"), json_columns=_NOT_TEXT, otherwise="jsonl")
+    for number, (where, value, _, line) in enumerate(items, start=1):
+        if (size := size + len(line := line or json.dumps(value))) > MAX_FILE_BYTES:
             raise too_large
         digest.update(line.encode() + b"\n")
-        where = f"{path}, line {number}"
-        record = _spelled(parse_object(line, where), where)
+        record = _spelled(value, where) if isinstance(value, dict) else {"text": value}
         if isinstance(run := record.get("semtemp"), dict) and run.get("version") != FORMAT_VERSION:
             raise ValueError(f"{where}: format version {run.get('version')!r} needs a newer semtemp")
         prompt = _prompt(record, question, where)
@@ -58,12 +84,14 @@ def read_pools(path: StrPath, question: str | None) -> tuple[list[Pool], str]:
             name: value for name, value in pool.prompt.fields.items() if prompt.fields.get(name) == value
         }
         pool.prompt = replace(pool.prompt, fields=shared)
+        pool.digest = digest.hexdigest()[:16]
+        lengths[pool.digest] = number
         pool.candidates += [_candidate(entry, where) for entry in entries]
         if len(pool.candidates) > MAX_TEXTS:
             raise ValueError(f"{where}: over {MAX_TEXTS:,} candidates for one question; give fewer")
     if not pools:
         raise ValueError(f"{path} holds no candidates")
-    return list(pools.values()), digest.hexdigest()[:16]
+    return Pools(list(pools.values()), lengths)
 
 
 def _spelled(record: dict[str, Any], where: str) -> dict[str, Any]:
