@@ -106,7 +106,9 @@ def test_a_title_above_the_header(tmp_path, title):
     assert [text for text, _ in read(tmp_path, title + TABLE, PIPED, template="{id}")] == ["1", "2"]
 
 
-def test_a_piped_table_below_a_title_is_refused_by_name(tmp_path):
+def test_a_piped_array_or_table_below_a_title_is_refused_by_name(tmp_path):
+    with pytest.raises(ValueError, match=r"line 2: .*JSON array"):
+        read(tmp_path, '// exported\n[\n"a"]', PIPED)
     with pytest.raises(ValueError, match=r"line 3: .*CSV table.*--prompts-format csv"):
         read(tmp_path, "My prompts\n\n" + TABLE, PIPED)
 

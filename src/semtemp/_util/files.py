@@ -4,6 +4,7 @@ import json
 import os
 import random
 import secrets
+import sqlite3
 import sys
 import tempfile
 import tomllib
@@ -77,6 +78,13 @@ def to_json(value: object, *, ensure_ascii: bool = True) -> str:
     except ValueError:
         finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
         return json.dumps(finite, ensure_ascii=ensure_ascii)
+
+
+def scratch_database(schema: str) -> sqlite3.Connection:
+    """For what grows with the input. SQLite moves it to a temporary file as it outgrows half a megabyte."""
+    database = sqlite3.connect("", check_same_thread=False)
+    database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -512; {schema}")
+    return database
 
 
 def even_sample(texts: Iterable[str], most: int) -> list[str]:

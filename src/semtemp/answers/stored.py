@@ -3,11 +3,13 @@
 import hashlib
 import json
 import reprlib
-from dataclasses import dataclass, field, replace
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from semtemp._util.files import StrPath
+from semtemp._util.files import StrPath, scratch_database, to_json
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.grouping import MAX_TEXTS
 from semtemp.core.prompts import Prompt
@@ -21,77 +23,97 @@ _OF_QUESTION = ("prompt", "question", "messages", "prompt_index", "candidates")
 _OF_CANDIDATE = ("text", "log_prob", "draw_log_prob", "finish_reason", "token_ids", "sample_index", "semtemp")
 _NOT_TEXT = ("messages", "candidates", "log_prob", "draw_log_prob", "token_ids", "semtemp")  # in a table
 _SPELLINGS = {name.replace("_", ""): name for name in (*_OF_QUESTION, *_OF_CANDIDATE)}
+_SCHEMA = """
+    CREATE TABLE pools (id INTEGER PRIMARY KEY, key UNIQUE, size);
+    CREATE TABLE items (pool, number, digest, item, PRIMARY KEY (pool, number));
+    CREATE INDEX digests ON items (digest);
+"""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pool:
     prompt: Prompt
-    candidates: list[Candidate] = field(default_factory=list)
-    digest: str = ""  # of the file, up to this question's last line
+    candidates: list[Candidate]
+    digest: str  # of the file, up to this question's last line
 
 
-@dataclass
 class Pools:
-    """Each question's candidates, in the order of the questions' first lines."""
+    """Each question's candidates, in the order of the questions' first lines.
 
-    pools: list[Pool]
-    lengths: dict[str, int]  # the digest of each start of the file, and how many items that has
+    An item with `candidates` is a whole question. Items with `text` are pooled by their question, and may lie
+    far apart, so the whole file is checked and kept on disk. `question` is for the items that have none.
+    """
+
+    def __init__(self, path: StrPath, question: str | None) -> None:
+        self._question, self._database = question, scratch_database(_SCHEMA)
+        weakref.finalize(self, self._database.close)
+        too_large = ValueError(f"{path} is over {MAX_FILE_BYTES >> 30} GiB; split it by question")
+        if Path(path).is_file() and Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise too_large
+        digest, size = hashlib.sha256(), 0
+        items = read_items(path, columns=("text", "candidates"), json_columns=_NOT_TEXT, otherwise="jsonl")
+        for number, (where, value, _, line) in enumerate(items, start=1):
+            if (size := size + len(line := line or json.dumps(value))) > MAX_FILE_BYTES:
+                raise too_large
+            digest.update(line.encode() + b"\n")
+            record = _spelled(value, where) if isinstance(value, dict) else {"text": value}
+            self._add(record, where, number, digest.hexdigest()[:16])
+        if not self:
+            raise ValueError(f"{path} holds no candidates")
+
+    def __len__(self) -> int:
+        return self._number("SELECT max(id) FROM pools")
+
+    def __iter__(self) -> Iterator[Pool]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Pool:
+        query = "SELECT item, digest FROM items WHERE pool = ? ORDER BY number"
+        rows = self._database.execute(query, [index + 1]).fetchall()
+        items = [self._parsed(*json.loads(item)) for item, _ in rows]
+        first = items[0][0]
+        shared = {
+            name: value
+            for name, value in first.fields.items()
+            if all(to_json(prompt.fields.get(name)) == to_json(value) for prompt, _ in items[1:])
+        }
+        candidates = [candidate for _, some in items for candidate in some]
+        return Pool(replace(first, fields=shared), candidates, rows[-1][1])
 
     def check(self, request: Request, stored: Record) -> None:
         """Refuse an answer unless it came from a start of this file that has all its question's candidates.
 
         Earlier releases stored the digest of the whole file, which is such a start too.
         """
-        pool = self.pools[request.prompt_index]
-        if self.lengths.get(str(stored["semtemp"].get(SOURCE_SETTING)), 0) < self.lengths[pool.digest]:
+        digest = str(stored["semtemp"].get(SOURCE_SETTING))
+        seen = self._number("SELECT max(number) FROM items WHERE digest = ?", digest)
+        if seen < self._number("SELECT max(number) FROM items WHERE pool = ?", request.prompt_index + 1):
             raise ValueError(
-                f"{pool.prompt.where}: the candidates differ from those that its stored answer was chosen "
+                f"{request.prompt.where}: the candidates differ from those that its stored answer was chosen "
                 "from; add new questions only at the end, or name another output file"
             )
 
+    def _add(self, record: Record, where: str, number: int, digest: str) -> None:
+        prompt, candidates = self._parsed(record, where)
+        key = number if "candidates" in record else f"{prompt.digest.hex()} {record.get('prompt_index')!a}"
+        self._database.execute("INSERT OR IGNORE INTO pools (key, size) VALUES (?, 0)", [key])
+        self._database.execute("UPDATE pools SET size = size + ? WHERE key = ?", (len(candidates), key))
+        pool, size = self._database.execute("SELECT id, size FROM pools WHERE key = ?", [key]).fetchone()
+        if size > MAX_TEXTS:
+            raise ValueError(f"{where}: over {MAX_TEXTS:,} candidates for one question; give fewer")
+        item = pool, number, digest, json.dumps([record, where])
+        self._database.execute("INSERT INTO items VALUES (?, ?, ?, ?)", item)
 
-def read_pools(path: StrPath, question: str | None) -> Pools:
-    """An item with `candidates` is a whole question. Items with `text` are pooled by their question.
-
-    `question` is for the items that have none.
-    """
-    too_large = ValueError(f"{path} is over {MAX_FILE_BYTES >> 30} GiB; split it by question")
-    if Path(path).is_file() and Path(path).stat().st_size > MAX_FILE_BYTES:
-        raise too_large
-    pools: dict[object, Pool] = {}
-    lengths: dict[str, int] = {}
-    key: object
-    digest, size = hashlib.sha256(), 0
-    items = read_items(path, columns=("text", "candidates"), json_columns=_NOT_TEXT, otherwise="jsonl")
-    for number, (where, value, _, line) in enumerate(items, start=1):
-        if (size := size + len(line := line or json.dumps(value))) > MAX_FILE_BYTES:
-            raise too_large
-        digest.update(line.encode() + b"\n")
-        record = _spelled(value, where) if isinstance(value, dict) else {"text": value}
+    def _parsed(self, record: Record, where: str) -> tuple[Prompt, list[Candidate]]:
         if isinstance(run := record.get("semtemp"), dict) and run.get("version") != FORMAT_VERSION:
             raise ValueError(f"{where}: format version {run.get('version')!r} needs a newer semtemp")
-        prompt = _prompt(record, question, where)
-        if "candidates" in record:
-            key, entries = number, record["candidates"]
-            if not isinstance(entries, list) or not entries:
-                raise ValueError(
-                    f'{where}: "candidates" must be a list of answers, got {reprlib.repr(entries)}'
-                )
-        else:
-            key, entries = (prompt.digest, str(record.get("prompt_index"))), [record]
-        pool = pools.setdefault(key, Pool(prompt))
-        shared = {
-            name: value for name, value in pool.prompt.fields.items() if prompt.fields.get(name) == value
-        }
-        pool.prompt = replace(pool.prompt, fields=shared)
-        pool.digest = digest.hexdigest()[:16]
-        lengths[pool.digest] = number
-        pool.candidates += [_candidate(entry, where) for entry in entries]
-        if len(pool.candidates) > MAX_TEXTS:
-            raise ValueError(f"{where}: over {MAX_TEXTS:,} candidates for one question; give fewer")
-    if not pools:
-        raise ValueError(f"{path} holds no candidates")
-    return Pools(list(pools.values()), lengths)
+        entries = record.get("candidates", [record])
+        if not isinstance(entries, list) or not entries:
+            raise ValueError(f'{where}: "candidates" must be a list of answers, got {reprlib.repr(entries)}')
+        return _prompt(record, self._question, where), [_candidate(entry, where) for entry in entries]
+
+    def _number(self, query: str, *values: object) -> int:
+        return int(self._database.execute(query, values).fetchone()[0] or 0)
 
 
 def _spelled(record: dict[str, Any], where: str) -> dict[str, Any]:

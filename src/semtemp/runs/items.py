@@ -62,7 +62,7 @@ def read_items(
     elif format == "text":
         for seen, (number, line) in enumerate(filled_lines(pieces, path)):
             if is_guess and seen <= MAX_TITLE_ROWS and is_stream(path):
-                _refuse_header(number, line, path, columns)
+                _refuse_other_format(number, line, path, columns)
             yield Item(f"{path}, line {number}", line.rstrip(), format)
     else:
         nested = set(map(plain_name, json_columns))
@@ -120,8 +120,13 @@ def _headers_in(line: str) -> Iterator[Row]:
         yield from (row for row in first_rows([(1, line)], separator) if row.is_like_header)
 
 
-def _refuse_header(number: int, line: str, path: StrPath, columns: Collection[str]) -> None:
-    """Piped text is not held back to see whether its first lines are a table's title."""
+def _refuse_other_format(number: int, line: str, path: StrPath, columns: Collection[str]) -> None:
+    """Piped text is not held back to see whether its first lines are a title."""
+    if line.strip() == "[" or line.startswith('[{"'):
+        raise ValueError(
+            f"{path}, line {number}: looks like the start of a JSON array; remove the lines above it, or "
+            "give --prompts-format text"
+        )
     for header in _headers_in(line[:OPENING_LENGTH]):
         if header.has_any(columns) and f"{header.separator} " not in line:
             raise ValueError(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from semtemp._util.files import naming, replacing, to_json
+from semtemp._util.files import naming, replacing, scratch_database, to_json
 from semtemp.engine.requests import Request
 from semtemp.runs.cells import BINARY_SUFFIXES, RUN_FIELD
 from semtemp.runs.layouts import INDEX_FIELDS, Layout, Record, Span, is_cut_header, layout_of
@@ -46,11 +46,7 @@ class ResultFile:
         self._file = path.open("ab", buffering=0)
         self.run: Record | None = None  # the settings of the rows that were already there
         self._count, self._last, self._is_sorted = 0, (-1, -1), True
-        # Where each row lies. SQLite moves a nameless database to a temporary file as it grows.
-        self._index = sqlite3.connect("", check_same_thread=False)
-        self._index.executescript(
-            f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -512; CREATE TABLE rows {_PLACES}"
-        )
+        self._index = scratch_database(f"CREATE TABLE rows {_PLACES}")
 
     def __len__(self) -> int:
         return self._count
