@@ -1,6 +1,5 @@
 """Whole commands on synthetic models: their time and peak memory, each in a process of its own."""
 
-import os
 import subprocess
 import sys
 import time
@@ -9,6 +8,13 @@ from pathlib import Path
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+# A process starts with its parent's peak memory, so a small one stands between the benchmark and the command.
+LAUNCHER = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode and sys.exit(1);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def save_synthetic_model(folder: Path, width: int, hidden: int) -> None:
@@ -31,9 +37,8 @@ def save_synthetic_model(folder: Path, width: int, hidden: int) -> None:
 def cost(*arguments: object) -> list[object]:
     """The seconds and peak GB of `semtemp ARGUMENTS`."""
     command, start = [sys.executable, "-m", "semtemp", *map(str, arguments)], time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    launched = subprocess.run([sys.executable, "-c", LAUNCHER, *command], stdout=subprocess.PIPE)
+    if launched.returncode:
         raise SystemExit(f"semtemp {arguments[0]} failed")
-    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+    kilobytes = int(launched.stdout) / (1024 if sys.platform == "darwin" else 1)
     return [round(time.perf_counter() - start), kilobytes * 1024 / 1e9]

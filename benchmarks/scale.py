@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,17 +52,32 @@ def costs(folder: Path, count: int) -> Iterator[list[object]]:
     yield ["`sweep`, 4 samples each", NARROW, f"{count:,}", *cost(*sweep, "--no-judge", "--output", work)]
 
 
+def file_costs(folder: Path, count: int) -> Iterator[list[object]]:
+    """A table in and a table out, on the narrow model, whose own memory hides the least."""
+    work = Path(tempfile.mkdtemp(dir=folder))
+    rows = (f"{index},w{3 + index % 500} w{3 + index // 500 % 500}\n" for index in range(count))
+    (topics := work / "topics.csv").write_text("id,topic\n" + "".join(rows))
+    output = work / "results.csv"
+    source = ["--prompts", topics, "--template", "w3 {topic}", "--model", folder / "narrow"]
+    generate = ["generate", *source, "--max-tokens", 1, "--batch-size", 256, "--output", output]
+    yield ["`generate`, from a table to a table", NARROW, f"{count:,}", *cost(*generate)]
+    os.truncate(output, output.stat().st_size * 99 // 100)
+    yield ["the same again, without its last 1%", NARROW, f"{count:,}", *cost(*generate)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prompts", type=int, nargs="+", default=[10_000, 100_000])
-    counts = parser.parse_args().prompts
+    parser.add_argument("--files-only", action="store_true", help="only the rows about tables")
+    arguments = parser.parse_args()
+    parts = [file_costs] if arguments.files_only else [costs, file_costs]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for model, width in ("wide", WIDE), ("narrow", NARROW):
+        for model, width in [("narrow", NARROW), *([] if arguments.files_only else [("wide", WIDE)])]:
             save_synthetic_model(folder / model, width, HIDDEN)
             semtemp.load(folder / model).partition("random").save(folder / f"{model}.safetensors")
         (folder / "grid.toml").write_text(GRID)
-        rows = (row for count in counts for row in costs(folder, count))
+        rows = (row for part in parts for count in arguments.prompts for row in part(folder, count))
         print_table(describe_machine(), ["command", "tokens", "prompts", "seconds", "peak GB"], rows)
 
 

@@ -34,7 +34,6 @@ _SCHEMA = """
 class Pool:
     prompt: Prompt
     candidates: list[Candidate]
-    digest: str  # of the file, up to this question's last line
 
 
 class Pools:
@@ -68,9 +67,8 @@ class Pools:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> Pool:
-        query = "SELECT item, digest FROM items WHERE pool = ? ORDER BY number"
-        rows = self._database.execute(query, [index + 1]).fetchall()
-        items = [self._parsed(*json.loads(item)) for item, _ in rows]
+        rows = self._database.execute("SELECT item FROM items WHERE pool = ? ORDER BY number", [index + 1])
+        items = [self._parsed(*json.loads(item)) for [item] in rows]
         first = items[0][0]
         shared = {
             name: value
@@ -78,7 +76,12 @@ class Pools:
             if all(to_json(prompt.fields.get(name)) == to_json(value) for prompt, _ in items[1:])
         }
         candidates = [candidate for _, some in items for candidate in some]
-        return Pool(replace(first, fields=shared), candidates, rows[-1][1])
+        return Pool(replace(first, fields=shared), candidates)
+
+    def digest(self, index: int) -> str:
+        """Of the file, up to this question's last line."""
+        query = "SELECT digest FROM items WHERE pool = ? ORDER BY number DESC"
+        return str(self._database.execute(query, [index + 1]).fetchone()[0])
 
     def check(self, request: Request, stored: Record) -> None:
         """Refuse an answer unless it came from a start of this file that has all its question's candidates.
