@@ -93,7 +93,9 @@ def test_candidates_resume_after_a_question_is_added(choose, tmp_path, name):
     choose(QUESTIONS[:1], *flags)
     assert "holds 2 results" in choose(QUESTIONS, *flags).stderr
     assert "holds 2 results" in choose(QUESTIONS, *flags).stderr
-    assert_refused(choose([QUESTIONS[0].replace('"y"', '"w"'), QUESTIONS[1]], *flags), "line 1: the candidates")
+    assert_refused(
+        choose([QUESTIONS[0].replace('"y"', '"w"'), QUESTIONS[1]], *flags), "line 1: the candidates"
+    )
     assert_refused(choose([*QUESTIONS, QUESTIONS[1]], *flags), "line 2: the candidates differ")
     assert_refused(choose(QUESTIONS[:1], *flags), "'B?'")
 

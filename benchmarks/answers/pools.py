@@ -44,7 +44,8 @@ def drawn(
     with open_results(path) as results:
         results.check_run(run)
         seed = round(100 * temperature)  # each temperature has its own random numbers
-        if wanted := list(results.unfinished(requests_for(map(Prompt, prompts), n, seed))):
+        requests = requests_for(map(Prompt, prompts), n, seed)
+        if wanted := list(results.unfinished(requests, [field.name for field in fields(Candidate)])):
             with progress(f"Drawing {path.stem}", len(wanted)) as tracker:
                 sampler = Sampler(temperature=temperature)
                 for request, candidate in draw(_open(model), wanted, sampler, decoding):

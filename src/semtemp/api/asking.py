@@ -10,7 +10,7 @@ from semtemp.answers.asking import Asking, Draw
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.choosing import Answer, Choosing
 from semtemp.answers.drawing import draw
-from semtemp.answers.stored import Pool
+from semtemp.answers.stored import Pools
 from semtemp.core.decoding import Decoding
 from semtemp.core.settings import Settings
 from semtemp.engine.requests import Request
@@ -53,15 +53,14 @@ class Drawing:
         )
 
 
-def among(
-    pools: list[Pool], choosing: Choosing, requests: Iterable[Request]
-) -> Iterator[tuple[Request, Answer]]:
+def among(pools: Pools, choosing: Choosing, requests: Iterable[Request]) -> Iterator[tuple[Request, Answer]]:
     for request in requests:
         candidates = pools[request.prompt_index].candidates
-        yield (
-            request,
-            choosing.answer(candidates, choosing.labels(candidates, request.prompt.text), request.seed),
-        )
+        try:
+            labels = choosing.labels(candidates, request.prompt.text)
+        except ValueError as error:
+            raise ValueError(f"{request.prompt.where}: {error}") from error
+        yield request, choosing.answer(candidates, labels, request.seed)
 
 
 def _tracked(drawing: Draw, requests: list[Request]) -> Iterator[tuple[Request, Candidate]]:

@@ -2,16 +2,17 @@
 
 import datetime
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from semtemp._util.progress import progress
+from semtemp.answers.stored import Pools
 from semtemp.core.decoding import Decoding
 from semtemp.engine.requests import Request, fresh_seed
-from semtemp.runs.results import Record, ResultFile, open_results, record
+from semtemp.runs.results import SOURCE_SETTING, Record, ResultFile, open_results, record
 
 Result = TypeVar("Result")
 
@@ -37,19 +38,24 @@ class Batch:
         requests: Iterable[Request],
         total: int | None,
         work: Callable[[Iterable[Request]], Iterable[tuple[Request, Result]]],
-        fields: Callable[[Result], Record],
+        fields: Mapping[str, Callable[[Result], Any]],
         show: Callable[[Request, Result, Record], None],
+        pools: Pools | None = None,
     ) -> None:
-        """Do what is not done yet. Each result's `fields` are written, or else it is shown with its line."""
+        """Do what is not done yet. Each result's `fields` are written, or else it is shown with its line.
+
+        `pools` holds the requests' candidates, if they came from a file.
+        """
         results = self.results
         if results is not None:
             results.check_run(settings)
-            requests = results.unfinished(requests)
+            requests = results.unfinished(requests, fields, pools.check if pools else None)
         # On a terminal the results themselves show progress.
         is_tracked = total != 1 and (results is not None or not sys.stdout.isatty())
         with progress(title, total, len(results or ())) if is_tracked else nullcontext() as tracker:
             for request, result in work(requests):
-                line = record(request, fields(result), settings)
+                source = {SOURCE_SETTING: pools.digest(request.prompt_index)} if pools else {}
+                line = record(request, {name: get(result) for name, get in fields.items()}, settings | source)
                 if results is None:
                     show(request, result, line)
                 else:

@@ -1,9 +1,11 @@
 """semtemp ask"""
 
 import sys
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +15,7 @@ from semtemp.answers.asking import DEFAULT_ANSWER_TOKENS, DEFAULT_CANDIDATES, DE
 from semtemp.answers.choosing import Answer, Choosing
 from semtemp.answers.grouping import MAX_CHARACTERS, Grouping
 from semtemp.answers.judges import Judges
-from semtemp.answers.stored import read_pools
+from semtemp.answers.stored import Pools
 from semtemp.api.asking import Answering, Drawing, among
 from semtemp.api.batches import open_batch
 from semtemp.api.model import engine_of
@@ -22,6 +24,7 @@ from semtemp.cli.flags import Flags, with_flags
 from semtemp.cli.inputs import Inputs
 from semtemp.cli.terminal import print_json, print_table, printable
 from semtemp.core.decoding import Decoding
+from semtemp.core.prompts import Prompt
 from semtemp.core.settings import DEFAULT_TEMPERATURE, SEMANTIC_SETTINGS, Settings
 from semtemp.engine.requests import Request, requests_for
 from semtemp.runs.results import Record
@@ -49,7 +52,7 @@ def ask(
         Option(
             "--candidates",
             metavar="FILE",
-            help="Choose among these answers: JSON Lines with 'text' or 'candidates'.",
+            help="Choose among these answers: JSON or CSV with 'text' or 'candidates'.",
         ),
     ] = None,
     model_name: options.ModelOrServed = None,
@@ -87,6 +90,9 @@ def ask(
     asking = Asking(choosing, DEFAULT_CANDIDATES if n is None else n, early_stop)
     if (server_url is not None or candidate_file) and (loading.dtype or loading.trust_remote_code):
         raise ValueError("--dtype and --trust-remote-code are for a local model; drop them")
+    pools = None
+    prompts: Iterator[Prompt]
+    total: int | None
     if candidate_file:
         draws = (inputs, settings, decoding) != (Inputs(), Settings(), Decoding(**DECODING.defaults))
         if draws or any(value is not None for value in (model_name, server_url, n)):
@@ -94,8 +100,8 @@ def ask(
                 "--candidates draws nothing; drop --prompts, --model, --server, -n, --temperature, "
                 "the filters and the other flags that draw"
             )
-        pools, digest = read_pools(candidate_file, question)
-        prompts, total = iter([pool.prompt for pool in pools]), len(pools) or None
+        pools = Pools(candidate_file, question)
+        prompts, total = (pool.prompt for pool in pools), len(pools)
     elif (question is None) == (inputs.prompt_file is None) or (
         question is not None and not question.strip()
     ):
@@ -111,8 +117,8 @@ def ask(
     with open_batch(out.output, seed) as batch, ExitStack() as stack:
         source: Record
         answering: Answering
-        if candidate_file:
-            source, answering = {"candidates": digest}, partial(among, pools, choosing)
+        if pools:
+            source, answering = {}, partial(among, pools, choosing)
         elif server_url is None:
             engine = engine_of(loading.load(model_name))
             decoding = batch.dated(decoding, engine.tokenizer.prints_date)
@@ -125,11 +131,13 @@ def ask(
             )
             source, answering = Drawing(asking, settings, decoding, total == 1).remote(remote)
         run = {"command": "ask", **choosing.as_json(), "seed": batch.seed, **source, **loading.recorded}
-        batch.run("Asking", run, requests_for(prompts, 1, batch.seed), total, answering, _fields, show)
+        requests = requests_for(prompts, 1, batch.seed)
+        batch.run("Asking", run, requests, total, answering, _fields(), show, pools)
 
 
-def _fields(answer: Answer) -> Record:
-    return {"abstained": answer.abstained, **asdict(answer)}
+def _fields() -> dict[str, Callable[[Answer], object]]:
+    plain = {name: attrgetter(name) for name in ("abstained", *(one.name for one in fields(Answer)))}
+    return {**plain, "meanings": lambda answer: list(map(asdict, answer.meanings))}
 
 
 def _show(request: Request, answer: Answer, *, heading: bool, meanings: bool) -> None:

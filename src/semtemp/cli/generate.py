@@ -1,8 +1,9 @@
 """semtemp generate"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
+from operator import attrgetter
 from typing import Annotated
 
 from typer import Option
@@ -82,12 +83,15 @@ def generate(
             print(printable((quoted if is_chat else request.prompt.text) + completion.text))
             _show_tokens(completion)
 
-        batch.run("Generating", run, requests, count * n if count else None, work, _fields, show)
+        batch.run("Generating", run, requests, count * n if count else None, work, _fields(decoding), show)
 
 
-def _fields(completion: Completion) -> Record:
-    fields = {name: getattr(completion, name) for name in ("text", "token_ids", "finish_reason")}
-    return fields | ({"tokens": list(map(asdict, completion.tokens))} if completion.tokens else {})
+def _fields(decoding: Decoding) -> dict[str, Callable[[Completion], object]]:
+    fields: dict[str, Callable[[Completion], object]]
+    fields = {name: attrgetter(name) for name in ("text", "token_ids", "finish_reason")}
+    if decoding.logprobs:
+        fields["tokens"] = lambda completion: list(map(asdict, completion.tokens or ()))
+    return fields
 
 
 def _stream(steps: Iterable[Step], is_chat: bool) -> None:

@@ -1,6 +1,5 @@
 """Showing users' and models' text, which must never act on the terminal."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from semtemp._util.files import to_json
 
 # Control characters but tab and newline, and the overrides of text direction.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -20,7 +21,7 @@ def printable(text: str) -> str:
 
 
 def print_json(record: dict[str, Any]) -> None:
-    print(json.dumps(record))
+    print(to_json(record))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

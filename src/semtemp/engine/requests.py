@@ -2,12 +2,12 @@
 
 import hashlib
 import secrets
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
 from semtemp._util.errors import check_integer
+from semtemp._util.files import scratch_database
 from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.sampling.rules import Rule
@@ -43,9 +43,7 @@ def fresh_seed() -> int:
 def requests_for(prompts: Iterable[Prompt], n: int, seed: int) -> Iterator[Request]:
     """`n` requests a prompt, whose seeds depend on the prompt and not on where it stands among others."""
     n, seed = check_integer("n", n, 1, MAX_SAMPLES), check_integer("seed", seed, 0)
-    # A database without a name spills into a temporary file, so memory stays flat.
-    with closing(sqlite3.connect("", check_same_thread=False)) as seen:
-        seen.execute("CREATE TABLE seen (digest PRIMARY KEY, times) WITHOUT ROWID")
+    with closing(scratch_database("CREATE TABLE seen (digest PRIMARY KEY, times) WITHOUT ROWID")) as seen:
         for prompt_index, prompt in enumerate(prompts):
             digest = prompt.digest
             [times] = seen.execute("SELECT times FROM seen WHERE digest = ?", [digest]).fetchone() or [0]

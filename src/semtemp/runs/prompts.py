@@ -20,8 +20,7 @@ def read_prompts(
     item = None
     for item in _items(path, format, filler):
         if filler:
-            fields = {"prompt": item.value} if isinstance(item.value, str) else item.value
-            yield Prompt(filler.fill(fields, item.where), fields, item.where)
+            yield filler.prompt(item.value, item.where)
         elif isinstance(item.value, str):
             yield Prompt(item.value, where=item.where)
         else:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from semtemp._util.files import MAX_LINE_LENGTH
+from semtemp.core.prompts import Prompt
 from semtemp.runs.cells import as_text
 from semtemp.runs.names import listed, plain_name
 
@@ -29,13 +30,16 @@ class Template:
                 f"the template {reprlib.repr(text)} names no field, so all prompts would be alike; {_BRACES}"
             )
 
-    def fill(self, fields: Mapping[str, Any], where: str) -> str:
+    def prompt(self, item: str | Mapping[str, Any], where: str) -> Prompt:
+        """Plain text is the field `prompt`. All fields pass on to the results."""
+        fields = {"prompt": item} if isinstance(item, str) else item
         values = {name: _text_of(name, fields, where) for name in self.names}
         if not any(value.strip() for value in values.values()):
             raise ValueError(f"{where}: has nothing in {listed(values)}; fill it in, or remove the line")
         if sum(len(values[name]) for name in self.names) > MAX_LINE_LENGTH:
             raise ValueError(f"{where}: fills the template with over {MAX_LINE_LENGTH:,} characters")
-        return _MARK.sub(lambda mark: values[mark[1].strip()] if mark[1] else mark[0][0], self._text)
+        text = _MARK.sub(lambda mark: values[mark[1].strip()] if mark[1] else mark[0][0], self._text)
+        return Prompt(text, fields, where)
 
 
 def _text_of(name: str, fields: Mapping[str, Any], where: str) -> str:
