@@ -41,6 +41,8 @@ class Runner(Protocol):
 
 
 class Backend(Protocol):
+    """One whose weights the user can change also has `changes()`, whose result then differs."""
+
     name: str
     tokenizer: Tokenizer
     context_length: int | None

@@ -19,7 +19,14 @@ class Engine:
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self.name, self.tokenizer = backend, backend.name, backend.tokenizer
-        self._sequences = Sequences(backend)
+        self._changes = getattr(backend, "changes", list)
+        self._latest = self._changes(), Sequences(backend)
+
+    @property
+    def _sequences(self) -> Sequences:
+        if (changes := self._changes()) != self._latest[0]:  # what was read with other weights is of no use
+            self._latest = changes, Sequences(self.backend)
+        return self._latest[1]
 
     def loop(self, batch_size: int) -> Loop:
         return Loop(self._sequences, batch_size)

@@ -80,6 +80,12 @@ class LoadedModel(_Model):
     def weights_digest(self) -> str:
         return weights.digest(self.module)
 
+    def changes(self) -> list[tuple[int, int]]:
+        """Differs once a weight has been trained, moved or replaced, and takes no time to tell."""
+        return [
+            (one.data_ptr(), 0 if one.is_inference() else one._version) for one in self.module.parameters()
+        ]
+
 
 class TransformersModel(_Model):
     """Reads the configuration and the tokenizer at once, and the weights when they are first needed."""

@@ -7,6 +7,14 @@ from typing import Any
 from semtemp.backends.tokenizer import Tokenizer
 from semtemp.core.prompts import Messages
 
+# transformers hands a template only plain data, so a macro with a table of the day stands in for its clock.
+_CLOCK = (
+    "{% macro strftime_now(format) %}{% set day = namespace(text=format) %}"
+    "{% for code, value in day_codes %}{% set day.text = day.text.replace(code, value) %}{% endfor %}"
+    "{{ day.text }}{% endmacro %}{{ '' }}"
+)
+_CODES = "aAbBcdeFHIjmMpSTuwxXyYzZ"
+
 
 class TransformersTokenizer(Tokenizer):
     def __init__(self, backend: Any, model_name: str, width: int) -> None:
@@ -22,6 +30,11 @@ class TransformersTokenizer(Tokenizer):
         return str(self.backend.decode(list(tokens), **options))
 
     def render(self, messages: Messages, **variables: Any) -> str:
+        strftime = variables.pop("strftime_now")
+        if self.prints_date:
+            codes = [[f"%{code}", strftime(f"%{code}")] for code in _CODES]
+            codes += [[f"%-{code[1]}", value.lstrip("0") or "0"] for code, value in codes]
+            variables |= {"chat_template": _CLOCK + self.backend.get_chat_template(), "day_codes": codes}
         return str(self.backend.apply_chat_template(list(messages), tokenize=False, **variables))
 
     @cached_property
