@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # The engines' venvs hold semtemp's dependencies but not semtemp, so that every clone can share them.
 ENGINES ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/semtemp-engines
 VLLM := $(ENGINES)/vllm
-LLAMACPP := $(ENGINES)/llamacpp
+TRITON := $(ENGINES)/triton
 RECIPE := $(firstword $(shell cat pyproject.toml constraints.txt constraints-engines.txt | cksum))
 # Their modules are compiled when first imported, since most never are.
 engine_python = PYTHONPATH="$(CURDIR)/src" PYTHONDONTWRITEBYTECODE= NUMBA_CACHE_DIR="$(1)/numba-cache" \
@@ -24,16 +24,16 @@ test: $(INSTALLED)
 test-playground: $(INSTALLED)
 	$(BIN)/pytest tests/browser/test_page.py
 
-test-engines: test-llamacpp test-triton test-vllm
+test-engines: test-triton test-vllm
 
 test-vllm: $(VLLM)/installed-$(RECIPE)
 	$(call engine_python,$(VLLM)) -m pytest tests/engines/test_vllm_*.py
 
-test-llamacpp: $(LLAMACPP)/installed-$(RECIPE)
-	$(call engine_python,$(LLAMACPP)) -m pytest tests/engines/test_llama_cpp.py
+test-llamacpp: $(INSTALLED)
+	$(BIN)/pytest tests/test_gguf.py tests/test_llama_cpp.py
 
-test-triton: $(LLAMACPP)/installed-$(RECIPE)
-	$(call engine_python,$(LLAMACPP)) -m pytest tests/engines/test_triton.py
+test-triton: $(TRITON)/installed-$(RECIPE)
+	$(call engine_python,$(TRITON)) -m pytest tests/engines/test_triton.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -48,6 +48,7 @@ format: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.generation
+	$(BIN)/python -m benchmarks.gguf
 	$(BIN)/python -m benchmarks.gpu
 
 bench-build: $(INSTALLED)
@@ -56,8 +57,9 @@ bench-build: $(INSTALLED)
 bench-gpu: $(INSTALLED)
 	$(BIN)/python -m benchmarks.gpu
 
-bench-llamacpp: $(LLAMACPP)/installed-$(RECIPE)
-	$(call engine_python,$(LLAMACPP)) -m benchmarks.llamacpp
+bench-llamacpp: $(INSTALLED)
+	$(BIN)/python -m benchmarks.llamacpp
+	$(BIN)/python -m benchmarks.gguf
 
 bench-scale: $(INSTALLED)
 	$(BIN)/python -m benchmarks.scale
@@ -94,12 +96,11 @@ $(VLLM)/installed-$(RECIPE):
 	"$(VLLM)/bin/pip" uninstall --quiet --yes semtemp torchaudio torchcodec torchvision triton
 	touch "$@"
 
-# llama.cpp is built from source, which takes minutes. Triton shares its venv.
-$(LLAMACPP)/installed-$(RECIPE):
-	rm -f "$(LLAMACPP)"/installed-*
-	test -x "$(LLAMACPP)/bin/pip" || $(PYTHON) -m venv "$(LLAMACPP)"
-	CMAKE_ARGS=-DLLAVA_BUILD=OFF "$(LLAMACPP)/bin/pip" install --quiet --no-compile \
+$(TRITON)/installed-$(RECIPE):
+	rm -f "$(TRITON)"/installed-*
+	test -x "$(TRITON)/bin/pip" || $(PYTHON) -m venv "$(TRITON)"
+	"$(TRITON)/bin/pip" install --quiet --no-compile \
 		--constraint constraints.txt --constraint constraints-engines.txt \
-		".[llamacpp]" hypothesis pytest scipy "triton==3.7.1"
-	"$(LLAMACPP)/bin/pip" uninstall --quiet --yes semtemp
+		. hypothesis pytest scipy "triton==3.7.1"
+	"$(TRITON)/bin/pip" uninstall --quiet --yes semtemp
 	touch "$@"

@@ -30,6 +30,12 @@ def _private_cache(tmp_path_factory):
     os.environ["SEMTEMP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread_for_llama_cpp():
+    """Its threads spin as they wait for each other, which takes very long on a busy machine."""
+    os.environ["LLAMA_ARG_THREADS"] = "1"
+
+
 @pytest.fixture(scope="session")
 def distilgpt2():
     return semtemp.load(DISTILGPT2, device="cpu")

@@ -1,17 +1,40 @@
-"""Reading GGUF files. Running them is tested in engines/test_llama_cpp.py."""
+"""Reading and running tiny GGUF files. A real one runs in test_llama_cpp.py."""
+
+import gc
+import json
+import subprocess
+import sys
 
 import gguf
 import numpy as np
 import pytest
+import torch
 from gguf import GGMLQuantizationType as Quantisation
 from numpy.testing import assert_allclose, assert_array_equal
 
 import semtemp
+from semtemp.apps.playground.workbench import Workbench
 from semtemp.backends import open_model
-from semtemp.core.vocabulary import fingerprint
+from semtemp.backends.llamacpp import context
+from semtemp.backends.llamacpp.hardware import matching
+from semtemp.backends.llamacpp.library import llama
+from semtemp.core.decoding import Formatting
+from semtemp.core.partition import replace
+from semtemp.core.prompts import Prompt
+from semtemp.core.vocabulary import Vocabulary, fingerprint
 from tests.conftest import assert_refused
 from tests.gguf_files import finish, write_gguf
-from tests.tiny import save_tiny_model
+from tests.runners import check_runner
+from tests.tiny import TOKENS, byte_tokenizer, save_tiny_model
+
+GREEDY = semtemp.Sampler(temperature=0)
+TOLERANCE = 0.03  # llama.cpp's cache is float16
+ARCHITECTURES = {
+    "llama": {},
+    "gemma3_text": {"sliding_window": 5, "head_dim": 8, "query_pre_attn_scalar": 8, "num_hidden_layers": 6},
+    "mamba": {"state_size": 4},
+    "lfm2": {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False},
+}
 
 
 @pytest.fixture(scope="module")
@@ -50,15 +73,16 @@ def test_a_tied_model_has_no_output_layer(tmp_path, tiny_gguf):
     assert model.weights_digest() != open_model(tiny_gguf).weights_digest()
 
 
-def test_the_output_layer_may_be_in_a_later_file(original, tmp_path):
+def test_the_output_layer_may_be_in_a_later_file(original, tiny_gguf, tmp_path):
     write_gguf(tmp_path / "tiny.gguf", original, split_max_tensors=12)
     first, second = sorted(tmp_path.iterdir())
     assert_array_equal(open_model(first).output_embeddings(), original.output_embeddings())
+    assert semtemp.load(first).generate("Hi", GREEDY) == semtemp.load(tiny_gguf).generate("Hi", GREEDY)
     with pytest.raises(ValueError, match="name the first file"):
         open_model(second)
     second.unlink()
-    with pytest.raises(FileNotFoundError, match="00002-of-00002"):
-        open_model(first).output_embeddings()
+    with pytest.raises(ValueError, match="00002-of-00002"):
+        open_model(first)
 
 
 def test_a_sentencepiece_vocabulary(tmp_path):
@@ -86,10 +110,205 @@ def test_partition_build(cli, tiny, tiny_gguf, tmp_path, method):
     assert tiny.generate("Hi", semtemp.Sampler(built, category_temperature=0.5), max_tokens=2).token_ids
 
 
-def test_what_needs_the_model_to_run_says_so(cli, tiny_gguf, tmp_path):
-    build = ["partition", "build", "--method", "learned", "--output", tmp_path / "built.safetensors"]
-    for command in ["generate", "Hi"], build:
-        assert_refused(cli(*command, "--model", tiny_gguf), "does not run a GGUF model", "kmeans")
+def test_a_token_beyond_the_output_layer_as_in_gemma_3(tmp_path):
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens(["<image_soft_token>"], special_tokens=True)
+    tokenizer.save_pretrained(save_tiny_model(tmp_path, vocab_size=TOKENS))
+    models = [semtemp.load(tmp_path), semtemp.load(write_gguf(tmp_path / "model.gguf", open_model(tmp_path)))]
+    for built, used in models, models[::-1]:
+        assert used.generate("Hi", semtemp.Sampler(built.partition("random")), max_tokens=1).token_ids
+    partition = models[0].partition("random")
+    older = Vocabulary("older", str(fingerprint(tokenizer.get_vocab())), partition.vocabulary.texts)
+    assert older != partition.vocabulary
+    assert (
+        models[0]
+        .generate("Hi", semtemp.Sampler(replace(partition, vocabulary=older)), max_tokens=1)
+        .token_ids
+    )
+
+
+def both_forms(folder, architecture="llama", **changes):
+    """A model as a GGUF file, and transformers' forward pass of it."""
+    changes |= ARCHITECTURES[architecture] | {"initializer_range": 0.15}
+    original = open_model(save_tiny_model(folder, architecture, **changes), device="cpu")
+    path = write_gguf(folder / "model.gguf", original)
+    return open_model(path), lambda tokens: original.module(torch.tensor([tokens]), use_cache=False).logits[0]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_runner_agrees_with_a_forward_pass(tmp_path, architecture):
+    model, forward = both_forms(tmp_path, architecture, max_position_embeddings=2000)
+    running = model.runner()
+    assert running.can_rewind == (architecture in ("llama", "gemma3_text"))
+    check_runner(running, forward, TOLERANCE)
+
+    # Over several passes, and through the cache's growth.
+    tokens, first = np.random.default_rng(0).integers(256, size=1100).tolist(), running.add()
+    running.step({first: tokens[:20]})
+    second, expected = running.fork(first), forward(tokens).numpy()
+    found = running.step({first: tokens[20:], second: tokens[20:22]}, {first: [0, 600, 1079], second: [1]})
+    assert_allclose(found, expected[[20, 620, 1099, 21]], atol=TOLERANCE)
+    running.drop(second)  # which leaves a gap that llama.cpp fills, along with what has left a window
+    running.step({first: tokens[:100]})
+    running.rewind(first, 50)
+    assert_allclose(running.step({first: tokens[50:51]}), expected[50:51], atol=TOLERANCE)
+
+
+def test_the_cache_starts_small_and_holds_a_shared_prompt_once(tmp_path):
+    model, forward = both_forms(tmp_path, max_position_embeddings=131_072)
+    running, prompt = model.runner(), [7, 8, 9] * 500
+    assert (model.context_length, running.cells) == (131_072, 1024)
+    running.step({(first := running.add()): prompt})
+    forks = [running.fork(first) for _ in range(running.max_sequences - 1)]
+    found = running.step({fork: [fork] for fork in forks})
+    assert_allclose(found[-1], forward([*prompt, forks[-1]])[-1], atol=TOLERANCE)
+    assert running.cells < 2 * len(prompt)
+    with pytest.raises(ValueError, match="at most 256 sequences"):
+        running.add()
+
+
+def test_a_cache_that_cannot_grow_spoils_only_that_step(tiny_gguf, monkeypatch):
+    running = open_model(tiny_gguf).runner()
+    first, second = running.add(), running.add()
+    expected = running.step({first: [1, 2]})
+    running.rewind(first, 1)
+    monkeypatch.setattr(context.llama, "llama_init_from_model", lambda *_: None)
+    with pytest.raises(ValueError, match=r"cannot make a cache for .* try a smaller batch size"):
+        running.step({second: [3] * 2000})
+    running.drop(second)
+    assert_allclose(running.step({first: [2]}), expected, atol=TOLERANCE)
+
+
+def test_a_model_is_freed_when_it_is_collected(tiny_gguf, monkeypatch):
+    freed = []
+    gc.collect()
+    for name in "llama_free", "llama_model_free":
+        free = getattr(llama, name)
+        monkeypatch.setattr(llama, name, lambda pointer, n=name, free=free: freed.append(n) or free(pointer))
+    semtemp.load(tiny_gguf).generate("Hi", max_tokens=2)
+    gc.collect()
+    assert sorted(freed) == ["llama_free", "llama_model_free", "llama_model_free"]  # the header is one too
+
+
+def test_generate_is_quiet_and_imports_neither_torch_nor_transformers(tiny, tiny_gguf, tmp_path):
+    tiny.partition("surface").save(tmp_path / "surface")
+    command = [sys.executable, "-X", "importtime", "-m", "semtemp", "generate", "Hi", "--model", tiny_gguf]
+    flags = ["--partition", tmp_path / "surface", "--category-temperature", "0.5", "-n", "2", "--json"]
+    result = subprocess.run([*command, *flags], capture_output=True, text=True, check=True)
+    assert len([json.loads(line) for line in result.stdout.splitlines()]) == 2
+    modules = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "llama_cpp.llama" in modules
+    assert not modules & {"torch", "transformers", "gguf"}
+    assert all(line.startswith(("import time:", "Generating")) for line in result.stderr.splitlines())
+
+
+def test_the_commands_run_a_file(cli, tiny, tiny_gguf, tmp_path):
+    def output(*arguments):
+        result = cli(*arguments, "--model", tiny_gguf)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    partition, expected = tmp_path / "learned", tiny.generate("Hi", GREEDY, max_tokens=4)
+    output(
+        "partition", "build", "--categories", 5, "--contexts", 16, "--dtype", "float16", "--output", partition
+    )
+    generated = output("generate", "Hi", "--temperature", 0, "--max-tokens", 4, "--json")
+    assert json.loads(generated)["token_ids"] == expected.token_ids
+    explained = json.loads(output("explain", "Hi", "--partition", partition, "--json"))
+    assert explained["greedy_token"] == tiny.explain("Hi", semtemp.Partition.load(partition)).greedy_token
+    assert json.loads(output("ask", "Hi", "-n", 3, "--max-tokens", 4, "--method", "exact", "--json"))[
+        "meanings"
+    ]
+    (tmp_path / "grid.toml").write_text("[plain]\ntemperature = [0.5, 1]\n")
+    flags = "--grid", tmp_path / "grid.toml", "--output", tmp_path / "out", "--max-tokens", 4, "-n", 4
+    assert "plain" in output("sweep", "Hi", *flags)
+
+
+def test_the_playground_runs_a_file(tiny, tiny_folder, tiny_gguf, tmp_path):
+    tiny.partition("surface").save(tmp_path / "surface")
+    benches = [
+        Workbench(str(model), tmp_path / "surface", device="cpu") for model in (tiny_gguf, tiny_folder)
+    ]
+    for bench in benches:
+        bench.start()
+    assert_allclose(*(bench.logits("Hi", chat=True) for bench in benches), atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ bos_token }}{% for m in messages %}\n  {% if loop.index > 1 %}{% break %}{% endif %}\n"
+        "{{ m | tojson }}{{ m | tojson(indent=1) }}{% endfor %}{{ eos_token }}{{ tools is none }}",
+        "{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}"
+        "{% if add_generation_prompt %}<turn>{% endif %}",
+    ],
+)
+def test_a_template_reads_as_in_transformers(tmp_path, template):
+    original, path = with_template(tmp_path, template)
+    prompt = Prompt([{"role": "system", "content": "<b>é\0</b>"}, {"role": "user", "content": "Hi 🙂"}])
+    assert open_model(path).tokenizer.encode(prompt, Formatting()) == original.tokenizer.encode(
+        prompt, Formatting()
+    )
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{{ raise_exception('No users') }}", "No users"),
+        ("{{ messages.append(1) }}", "unsafe"),
+        ("{% if %}", "Expected an expression"),
+        ("{{ 1 + messages }}", "unsupported operand"),
+    ],
+)
+def test_a_template_that_fails(cli, tmp_path, template, cause):
+    assert_refused(cli("generate", "Hi", "--model", with_template(tmp_path, template)[1]), "template", cause)
+
+
+def test_a_template_prints_the_date_that_is_set(tmp_path):
+    tokenizer = open_model(with_template(tmp_path, "{{ strftime_now('%d %Y') }}")[1]).tokenizer
+    assert tokenizer.decode(tokenizer.encode(Prompt("Hi"), Formatting(date="2001-02-03"))) == "03 2001"
+
+
+def with_template(folder, template):
+    original = open_model(save_tiny_model(folder), device="cpu")
+    original.tokenizer.backend.chat_template = template
+    return original, write_gguf(folder / "model.gguf", original)
+
+
+def test_devices_and_threads(cli, tiny_gguf, monkeypatch):
+    gpus = {"CUDA0": 1, "CUDA1": 2, "MTL0": 3, "Vulkan0": 4}
+    found = [matching(name, gpus) for name in ("cuda", "cuda:1", "mps", "Vulkan0")]
+    assert found == [[1, 2], [2], [3], [4]]
+    assert_refused(cli("generate", "Hi", "--model", tiny_gguf, "--device", "cuda:99"), "'cuda:99'", "has cpu")
+    monkeypatch.setenv("LLAMA_ARG_THREADS", "many")
+    assert_refused(cli("generate", "Hi", "--model", tiny_gguf), "LLAMA_ARG_THREADS", "'many'")
+
+
+def changed(path, folder, old, new):
+    data = path.read_bytes()
+    assert old in data
+    (folder / "changed.gguf").write_bytes(data.replace(old, new))
+    return folder / "changed.gguf"
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"llama", b"novel"), (b"smollm", b"novel2")])
+def test_a_model_that_is_too_new_gives_partitions_but_does_not_run(cli, tiny, tiny_gguf, tmp_path, old, new):
+    path = changed(tiny_gguf, tmp_path, old, new)
+    assert semtemp.load(path).partition("kmeans") == tiny.partition("kmeans")
+    assert_refused(cli("generate", "Hi", "--model", path), new.decode(), "newer llama-cpp-python")
+
+
+def test_damage_that_fails_an_assertion_in_llama_cpp(cli, tiny_gguf, tmp_path):
+    result = cli("generate", "Hi", "--model", changed(tiny_gguf, tmp_path, b"[PAD300]", b"[PAD301]"))
+    assert_refused(result, "changed.gguf", "damaged", "GGML_ASSERT")
+    assert len(result.stderr.splitlines()) == 1
+
+
+def test_a_missing_extra(cli, tiny_gguf, monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("semtemp.backends.llamacpp.")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "llama_cpp", None)
+    assert_refused(cli("generate", "Hi", "--model", tiny_gguf), ".[llamacpp]")
 
 
 @pytest.mark.parametrize("share", [0, 0.0001, 0.01, 0.9])
@@ -103,7 +322,7 @@ def test_a_damaged_length(cli, tiny_gguf, tmp_path):
     data, key = bytearray(tiny_gguf.read_bytes()), b"tokenizer.ggml.token_type"
     data[data.index(key) + len(key) + 14] = 1  # a high byte of the length, which follows two types
     (tmp_path / "damaged.gguf").write_bytes(data)
-    assert_refused(cli("generate", "Hi", "--model", tmp_path / "damaged.gguf"), "over 4,000,000 entries")
+    assert_refused(cli("generate", "Hi", "--model", tmp_path / "damaged.gguf"), "damaged or not")
 
 
 def test_a_missing_file(cli, tmp_path):

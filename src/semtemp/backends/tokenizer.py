@@ -11,7 +11,7 @@ from jinja2 import TemplateError
 from semtemp._util.errors import first_line
 from semtemp.core.decoding import Formatting
 from semtemp.core.prompts import Messages, Prompt
-from semtemp.core.vocabulary import Vocabulary, fingerprint
+from semtemp.core.vocabulary import Fingerprint, Vocabulary, fingerprint
 
 # What a decoder writes for the bytes of a character that isn't complete.
 INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
@@ -78,8 +78,8 @@ class Tokenizer(ABC):
         return tokens or starts[:1]
 
     @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint(self.token_ids)
+    def fingerprint(self) -> Fingerprint:
+        return fingerprint(self.token_ids, self.width)
 
     @cached_property
     def missing(self) -> list[int]:

@@ -14,7 +14,7 @@ import safetensors.numpy
 from semtemp._util.arrays import Array, Floats, Integers, is_tensor
 from semtemp._util.errors import check_integer, first_line
 from semtemp._util.files import StrPath, replacing
-from semtemp.core.vocabulary import Vocabulary
+from semtemp.core.vocabulary import Vocabulary, is_same
 
 FORMAT = "semtemp-partition"
 FORMAT_VERSION = 1
@@ -211,7 +211,8 @@ def as_partition(partition: Partition | Array) -> Partition:
 def check_fit(partition: Partition, width: int, model: str = "the input", fingerprint: str = "") -> None:
     """Refuse a partition that was built for another logit width or, where both are known, vocabulary."""
     built_for = partition.vocabulary
-    if len(partition) != width or (built_for and fingerprint and built_for.fingerprint != fingerprint):
+    is_other = built_for and fingerprint and not is_same(built_for.fingerprint, fingerprint)
+    if len(partition) != width or is_other:
         found = f"{width:,} tokens" + (f", vocabulary {fingerprint[:12]}" if fingerprint else "")
         raise ValueError(
             f"the partition is for {built_for or f'{len(partition):,} tokens'}, but {model} has {found}; "

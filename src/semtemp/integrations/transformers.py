@@ -6,7 +6,7 @@ import torch
 from transformers import LogitsProcessor, LogitsProcessorList
 
 from semtemp.core.partition import check_fit
-from semtemp.core.vocabulary import fingerprint
+from semtemp.core.vocabulary import fingerprint, is_same
 from semtemp.sampling.sampler import Sampler
 
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
@@ -97,10 +97,10 @@ def generate_kwargs(sampler: Sampler, *, tokenizer: Any = None, **kwargs: Any) -
 def _check_tokenizer(sampler: Sampler, tokenizer: Any) -> None:
     if (partition := sampler.partition) is None:
         return
-    found = fingerprint(tokenizer.get_vocab())
+    found = fingerprint(tokenizer.get_vocab(), len(partition))
     # The output layer may be wider than the tokenizer; its own width is checked at the first step.
     fits = (
-        partition.vocabulary.fingerprint == found
+        is_same(partition.vocabulary.fingerprint, found)
         if partition.vocabulary
         else len(tokenizer) <= len(partition)
     )

@@ -27,7 +27,7 @@ def cached(model: Engine, method: str, **settings: Any) -> Partition:
         method,
         described(settings),
         model.backend.weights_digest(),
-        model.tokenizer.fingerprint,
+        model.tokenizer.fingerprint.whole,
     ]
     key.append(sorted(model.backend.end_tokens))
     folder = cache_folder() / "partitions"

@@ -41,7 +41,7 @@ class LocalDrawer:
         self._meanings = next(semantic, None)
         weights = {
             "weights": model.backend.weights_digest(),
-            "vocabulary": model.tokenizer.fingerprint,
+            "vocabulary": model.tokenizer.fingerprint.whole,
             "dtype": model.backend.precision,
         }
         self.partitions = [sampler.partition for sampler in self.samplers]

@@ -15,5 +15,9 @@ def token_ids(pieces: Sequence[bytes]) -> dict[str, int]:
     return {
         piece.decode(errors="replace").replace(" ", space): token
         for token, piece in enumerate(pieces)
-        if piece != b"[PAD%d]" % token
+        if not is_padding(piece, token)
     }
+
+
+def is_padding(piece: bytes, token: int) -> bool:
+    return piece == b"[PAD%d]" % token

@@ -103,10 +103,11 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
 
 def _check_partitions(model_config: Any) -> None:
     tokenizer = cached_tokenizer_from_config(model_config)  # None with --skip-tokenizer-init
-    found = "" if tokenizer is None else fingerprint(tokenizer.get_vocab())
+    width = model_config.get_vocab_size()
+    found = "" if tokenizer is None else fingerprint(tokenizer.get_vocab(), width)
     for name, partition in served_partitions().items():
         try:
-            check_fit(partition, model_config.get_vocab_size(), model_config.model, found)
+            check_fit(partition, width, model_config.model, found)
         except ValueError as error:
             raise ValueError(f"{VARIABLE}, partition {name!r}: {error}") from None
 

@@ -1,4 +1,4 @@
-"""The processor in the real llama.cpp, on a GGUF file written from SmolLM2."""
+"""llama.cpp as a back end, and the processor inside it, on a GGUF file written from SmolLM2."""
 
 import llama_cpp
 import numpy as np
@@ -6,14 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 
-from semtemp import Partition, Sampler
+from semtemp import Partition, Sampler, load
 from semtemp.backends import open_model
 from semtemp.core.partition import replace
 from semtemp.core.vocabulary import Vocabulary
 from semtemp.integrations.llama_cpp import SemanticLogitsProcessor, generate_kwargs
 from semtemp.partitioning.methods import build
 from tests.conftest import SMOLLM
-from tests.gguf_files import write_gguf
+from tests.gguf_files import quantise, write_gguf
 
 PROMPT = "Once upon a time"
 GREEDY = {"category_temperature": 0, "token_temperature": 0}
@@ -32,6 +32,13 @@ def path(original, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def quantised(path, tmp_path_factory):
+    quantised = quantise(path, tmp_path_factory.mktemp("gguf") / "q8.gguf", "Q8_0")
+    yield quantised
+    quantised.unlink()
+
+
+@pytest.fixture(scope="module")
 def llama(path):
     llama = llama_cpp.Llama(path, n_ctx=128, n_threads=1, n_threads_batch=1, verbose=False)
     yield llama
@@ -46,6 +53,20 @@ def partition(original):
 
 def text_of(llama, sampler, **kwargs):
     return llama(PROMPT, **generate_kwargs(sampler, llama, **kwargs))["choices"][0]["text"]
+
+
+def test_a_real_file_writes_what_transformers_writes(path, smollm):
+    model, greedy = load(path), Sampler(temperature=0)
+    for prompt, chat in (PROMPT, False), ("Say hello in Chinese: 你好 🙂", True):
+        ours, theirs = (one.generate(prompt, greedy, max_tokens=12, chat=chat) for one in (model, smollm))
+        assert (ours.text, ours.token_ids) == (theirs.text, theirs.token_ids)
+
+
+def test_a_seed_gives_its_text_again_on_a_quantised_file(quantised, partition):
+    model, sampler = load(quantised), Sampler(partition, category_temperature=1.5, token_temperature=1.5)
+    texts = [model.generate(PROMPT, sampler, max_tokens=12, seed=seed).text for seed in (1, 1, 2)]
+    list(model.generate_many(["Hello", PROMPT], sampler, n=3, max_tokens=3))
+    assert texts[0] == texts[1] == model.generate(PROMPT, sampler, max_tokens=12, seed=1).text != texts[2]
 
 
 def test_greedy_by_category_gives_what_transformers_gives(llama, smollm, original):
@@ -129,10 +150,7 @@ def test_a_grammar_needs_a_sampler_that_masks_nothing(llama, partition):
             generate_kwargs(Sampler(partition, **settings), llama, grammar=grammar)
 
 
-def test_partitions_from_a_file_that_llama_cpp_has_quantised(llama, original, partition, path, tmp_path):
-    options, quantised = llama_cpp.llama_model_quantize_default_params(), tmp_path / "q4.gguf"
-    options.ftype, options.nthread = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0, 1
-    assert llama_cpp.llama_model_quantize(path.encode(), bytes(quantised), options) == 0
+def test_partitions_from_a_file_that_llama_cpp_has_quantised(llama, original, partition, quantised):
     model = open_model(quantised)
     assert_allclose(model.output_embeddings(), original.output_embeddings(), atol=0.02)
     assert model.tokenizer.vocabulary.texts == original.tokenizer.vocabulary.texts

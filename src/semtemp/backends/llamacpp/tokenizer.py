@@ -1,0 +1,105 @@
+"""llama.cpp's tokenizer."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from jinja2 import Template, TemplateError
+
+from semtemp._util.arrays import Integers
+from semtemp.backends.llamacpp.file import GgufFile
+from semtemp.backends.llamacpp.library import llama
+from semtemp.backends.llamacpp.template import compiled
+from semtemp.backends.llamacpp.vocabulary import is_padding, token_ids
+from semtemp.backends.tokenizer import Tokenizer
+from semtemp.core.prompts import Messages
+
+CONTROL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+# The keys of the file's special tokens, by the names that templates know them by. The misspelling is GGUF's.
+NAMED_TOKENS = {
+    "unk_token": "unknown",
+    "sep_token": "seperator",
+    "pad_token": "padding",
+    "mask_token": "mask",
+}
+
+
+class GgufTokenizer(Tokenizer):
+    def __init__(self, file: GgufFile) -> None:
+        self._file, self._vocabulary = file, file.vocabulary
+        self._source = file.value("tokenizer.chat_template") or ""
+        ends = llama.llama_vocab_bos(self._vocabulary), llama.llama_vocab_eos(self._vocabulary)
+        start, end = (token if 0 <= token < file.width else None for token in ends)
+        super().__init__(file.name, file.width, self._source, start, end)
+        self._bytes: dict[int, bytes] = {}
+
+    def tokenize(self, text: str, *, framed: bool = False) -> list[int]:
+        data, room = text.encode(), len(text) + 8
+        while True:  # a negative count is the room that is needed
+            tokens = (llama.llama_token * room)()
+            count = llama.llama_tokenize(self._vocabulary, data, len(data), tokens, room, framed, True)
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count
+
+    def decode(self, tokens: Sequence[int], *, with_control_tokens: bool = False) -> str:
+        shown = tokens if with_control_tokens else (one for one in tokens if one not in self.control_tokens)
+        return b"".join(map(self._bytes_of, shown)).decode(errors="replace")
+
+    def render(self, messages: Messages, **variables: Any) -> str:
+        given = {"messages": list(messages), "tools": None, "documents": None, **self._named_tokens}
+        try:
+            return self._template.render(given | variables)
+        except (ArithmeticError, LookupError, RecursionError, TypeError) as error:
+            raise TemplateError(str(error)) from error
+
+    @cached_property
+    def token_ids(self) -> dict[str, int]:
+        return token_ids([self._entry(token) for token in range(self.width)])
+
+    @cached_property
+    def control_tokens(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero(self._attributes & CONTROL).tolist())
+
+    @cached_property
+    def end_tokens(self) -> frozenset[int]:
+        return frozenset(filter(partial(llama.llama_vocab_is_eog, self._vocabulary), range(self.width)))
+
+    @cached_property
+    def missing(self) -> list[int]:
+        """Every run needs these, so they are found without reading all the entries."""
+        unusual = np.flatnonzero(self._attributes != llama.LLAMA_TOKEN_ATTR_NORMAL).tolist()
+        return [token for token in unusual if is_padding(self._entry(token), token)]
+
+    @cached_property
+    def _attributes(self) -> Integers:
+        return np.fromiter(map(partial(llama.llama_vocab_get_attr, self._vocabulary), range(self.width)), int)
+
+    @cached_property
+    def _template(self) -> Template:
+        return compiled(self._source)
+
+    @cached_property
+    def _named_tokens(self) -> dict[str, str]:
+        ids = {
+            name: self._file.number(f"tokenizer.ggml.{key}_token_id") for name, key in NAMED_TOKENS.items()
+        }
+        ids |= {"bos_token": self._start_token, "eos_token": self._end_token}
+        known = {name: token for name, token in ids.items() if token is not None and 0 <= token < self.width}
+        return {name: self._entry(token).decode(errors="replace") for name, token in known.items()}
+
+    def _entry(self, token: int) -> bytes:
+        entry: bytes = llama.llama_vocab_get_text(self._vocabulary, token)
+        return entry
+
+    def _bytes_of(self, token: int) -> bytes:
+        if token not in self._bytes:
+            if not 0 <= token < self.width:  # llama.cpp would end the process
+                raise ValueError(f"{self.model_name} has no token {token}")
+            room = -llama.llama_token_to_piece(self._vocabulary, token, None, 0, 0, True)
+            piece = ctypes.create_string_buffer(room)
+            llama.llama_token_to_piece(self._vocabulary, token, piece, room, 0, True)
+            self._bytes[token] = piece.raw
+        return self._bytes[token]
