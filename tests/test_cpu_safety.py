@@ -1,10 +1,11 @@
-"""The CPU kernel among threads, forks and read-only folders."""
+"""The CPU kernel among threads, forks, read-only folders and damaged files."""
 
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,9 @@ import torch
 from numpy.testing import assert_array_equal
 
 import semtemp
+from semtemp.core.settings import Settings
+from semtemp.sampling.kernels import start_loading
+from semtemp.sampling.kernels.cpu import machine
 
 SET_UP = """
 import os, sys, numpy as np, semtemp
@@ -68,25 +72,80 @@ def test_a_forked_child_samples_with_its_own_random_numbers():
     assert child != parent
 
 
-def test_the_compiled_kernel_is_cached_and_needs_no_torch():
+def test_the_compiled_kernel_is_cached_and_needs_neither_numba_nor_torch():
     script = """
-        from semtemp.sampling.kernels.cpu.rows import sample_rows
-        sampler.sample(logits)
-        print(len(sample_rows.stats.cache_hits), "torch" in sys.modules, "transformers" in sys.modules)
+        print(*sampler.sample(logits, np.random.default_rng(0)))
+        print(*{"numba", "scipy", "torch", "transformers"} & set(sys.modules))
     """
-    run(script)
-    assert run(script) == ["1", "False", "False"]
+    tokens = run(script)
+    assert len(tokens) == 16
+    assert run("import subprocess; subprocess.run = None\n" + textwrap.dedent(script)) == tokens
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda whole: b"",
+        lambda whole: whole[:10],
+        lambda whole: whole[: len(whole) // 2],
+        lambda whole: whole + b"\0",
+        lambda whole: bytes(len(whole)),
+        lambda whole: np.random.default_rng(0).bytes(len(whole)),
+        lambda whole: whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:],
+    ],
+    ids=["empty", "cut early", "cut", "longer", "zeros", "garbage", "one bit"],
+)
+def test_a_damaged_file_is_compiled_again_and_replaced(damage, tmp_path, monkeypatch):
+    code, compiled = machine._machine_code("sample", "float32"), []
+    # The real code, without the seconds that it takes to make it each time.
+    monkeypatch.setattr(machine, "_compile", lambda *what: compiled.append(what) or code)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    machine._machine_code("sample", "float32")
+    (path,) = (tmp_path / "semtemp").iterdir()
+    whole = path.read_bytes()
+    path.write_bytes(damage(whole))
+    for _ in range(2):
+        assert machine._machine_code("sample", "float32") == code
+    assert len(compiled) == 2
+    assert path.read_bytes() == whole
+
+
+def test_an_embedded_python_compiles_in_its_own_process_and_draws_alike(tmp_path):
+    script = "print(*sampler.sample(logits, np.random.default_rng(0)))"
+    embedded = f"sys.executable = 'a-server'\n{script}\nassert 'numba' in sys.modules"
+    assert run(embedded, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}) == run(script)
+
+
+def test_loading_early_loads_what_the_first_draw_needs(monkeypatch):
+    monkeypatch.setattr(machine, "_loaded", {})
+    start_loading(Settings(top_p=0.9), log_probs=True).join()
+    monkeypatch.setattr(machine, "_machine_code", None)
+    sampler, logits = semtemp.Sampler(top_p=0.9), np.array([0, 9], np.float32)
+    assert sampler.sample(logits) == 1
+    assert sampler.log_probs(logits).tolist() == [-np.inf, 0]
+
+
+@pytest.mark.parametrize("filters", [{}, {"top_p": 0.9}, {"top_k": 9, "truncate": "before"}], ids=str)
+def test_working_memory_is_given_back(filters):
+    sampler = semtemp.Sampler(semtemp.Partition(np.arange(9000) // 2), category_temperature=0.5, **filters)
+    logits = np.random.default_rng(0).normal(size=(10, 9000)).astype(np.float32)
+    sampler.sample(logits), sampler.log_probs(logits)
+    tracemalloc.start()
+    sampler.sample(logits), sampler.log_probs(logits)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 10_000
 
 
 def test_a_read_only_install_without_a_home(tmp_path):
     package = tmp_path / "semtemp"
     shutil.copytree(Path(semtemp.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     # Permissions don't stop root, but nobody can make a folder where a file is.
-    blocker = package / "kernels" / "cpu" / "__pycache__"
+    blocker = package / "sampling" / "kernels" / "cpu" / "__pycache__"
     blocker.touch()
-    blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
+    blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "SEMTEMP_CACHE"], str(blocker))
     output = run(
         "print(semtemp.__file__, len(sampler.sample(logits)))",
-        env=os.environ | blocked | {"PYTHONPATH": str(tmp_path)},
+        env=os.environ | blocked | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": ""},
     )
     assert output == [str(package / "__init__.py"), "16"]

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semtemp._util.arrays import Array, Floats, Integers, to_numpy, working_type
+from semtemp.sampling.kernels.cpu.machine import entry_point
 from semtemp.sampling.kernels.cpu.plan import plan
-from semtemp.sampling.kernels.cpu.rows import log_prob_rows, sample_rows
 from semtemp.sampling.kernels.cpu.threads import for_blocks
 from semtemp.sampling.kernels.regime import Regime, Regimes, first_of
 
 
 def sample(logits: Array, regimes: Regimes, uniforms: Floats) -> Integers:
     tokens = np.empty(len(uniforms), np.int64)
-    _run(sample_rows, logits, regimes, uniforms, tokens)
+    _run("sample", logits, regimes, np.ascontiguousarray(uniforms, np.float64), tokens)
     return tokens
 
 
@@ -22,7 +22,7 @@ def log_probs(logits: Array, regimes: Regimes) -> tuple[Floats, NDArray[np.bool_
     regime = first_of(regimes)
     out: Floats = np.empty(logits.shape, _compiled_type(logits, regime))
     valid = np.empty(len(out), np.bool_)
-    _run(log_prob_rows, logits, regimes, out, valid)
+    _run("log_probs", logits, regimes, out, valid)
     if regime.needs_float64:
         with np.errstate(over="ignore"):
             out = out.astype(working_type(logits), copy=False)
@@ -45,19 +45,31 @@ def overwrite(logits: Floats, rows: list[int], regimes: tuple[Regime, ...]) -> N
     for_blocks(len(jobs), logits.shape[1], work, copies=False)
 
 
+def load(operation: str, filtered: bool, dtype: type = np.float32) -> Callable[..., None]:
+    # Filters are much of the code, so a program that has none doesn't wait for them to compile.
+    return entry_point(f"filtered_{operation}" if filtered else operation, dtype.__name__)
+
+
 def _compiled_type(logits: Array, regime: Regime) -> type[np.float32 | np.float64]:
     return np.float64 if regime.needs_float64 else working_type(logits)
 
 
-def _run(compiled: Callable[..., None], logits: Array, regimes: Regimes, first: Array, second: Array) -> None:
-    """Call `compiled` on each block of rows (contiguous, typed and masked) and of the other two arrays."""
+def _run(operation: str, logits: Array, regimes: Regimes, first: Array, second: Array) -> None:
+    """Run `operation` on each block of rows (contiguous, typed and masked) and of the other two arrays."""
     batch, width = logits.shape
     regime = first_of(regimes)
-    compiled_plan, grouping = plan(regime, width)
+    grouping = plan(regime, width).grouping
     dtype = _compiled_type(logits, regime)
-    # Numba would compile everything again for a read-only or unaligned array.
+    if len(first) != batch or len(second) != batch:  # compiled code checks no bounds
+        raise ValueError(f"got {len(first)} pairs of random numbers for {batch} rows")
     ready = type(logits) is np.ndarray and logits.dtype == dtype and logits.flags.carray
     copies = not ready or len(grouping.masked) > 0
+
+    def call(own: Regime, rows: Array, first: Array, second: Array) -> None:
+        packed = plan(own, width)
+        sizes = len(rows), width, grouping.width
+        addresses = packed.address, rows.ctypes.data, first.ctypes.data, second.ctypes.data
+        load(operation, own.is_filtered, dtype)(*sizes, *addresses)
 
     def work(block: slice) -> None:
         rows = logits[block]
@@ -67,10 +79,10 @@ def _run(compiled: Callable[..., None], logits: Array, regimes: Regimes, first: 
                 rows = rows.copy()
                 rows[:, grouping.masked] = -np.inf
         if not isinstance(regimes, tuple):
-            compiled(rows, grouping.width, compiled_plan, first[block], second[block])
+            call(regimes, rows, first[block], second[block])
             return
         for row, own in enumerate(regimes[block]):
             one = slice(row, row + 1)
-            compiled(rows[one], grouping.width, plan(own, width)[0], first[block][one], second[block][one])
+            call(own, rows[one], first[block][one], second[block][one])
 
     for_blocks(batch, width, work, copies=copies)

@@ -1,15 +1,16 @@
 """The two temperatures on one row. Every loop is flat, so small categories cost no more than large ones."""
 
+from typing import Any
+
+import numba
 import numpy as np
+from llvmlite import ir
 
 from semtemp._util.arrays import Floats, Integers
-from semtemp.sampling.kernels.cpu.compiler import inner
+from semtemp.sampling.kernels.cpu.compiler import inner, instruction
+from semtemp.sampling.kernels.cpu.plan import Categories, Scales
 from semtemp.sampling.kernels.cpu.scalars import Number, exp, gap, log, scaled
 from semtemp.sampling.kernels.cpu.vectors import fill, log_softmax, maximum
-
-# Each token's category [V], each token's slot [V], and the category of each slot from K on.
-# Sums go to slots: slot c < K belongs to category c, and a category may have more. See `plan.py`.
-Categories = tuple[Integers, Integers, Integers]
 
 CHUNK = 128  # short enough for the processor to overlap one chunk's scalar loop with the next vector loop
 UNROLLED = 8
@@ -39,32 +40,35 @@ def _totals(values: Floats, top: Number, categories: Categories, count: int) -> 
 
 
 @inner
-def _exact_log_totals(
-    values: Floats, top: Number, categories: Categories, count: int, gaps: Floats
-) -> tuple[Floats, Floats, Integers]:
-    """Sum each category from its own maximum, so that none underflows, and leave those gaps in `gaps`.
-
-    Returns each category's logsumexp less `top`, its sum, and its first highest token (-1 if all masked).
-    """
-    labels = categories[0]
-    tops, firsts = np.empty(count, values.dtype), np.empty(count, np.int32)
-    for c in range(count):
-        tops[c], firsts[c] = -np.inf, -1
+def _tops(values: Floats, categories: Categories, count: int) -> Floats:
+    """Each category's maximum. No branch: it would be a toss-up where many tokens stand alone."""
+    _, slots, owners = categories
+    tops = np.empty(count + len(owners), values.dtype)
+    fill(tops, -np.inf)
     for group in range(len(values) // UNROLLED):
         for offset in range(UNROLLED):
             i = np.uint64(group * UNROLLED + offset)
-            if values[i] > tops[labels[i]]:
-                tops[labels[i]], firsts[labels[i]] = values[i], i
+            _raise_to(tops, slots[i], values[i])
     for j in range(len(values) // UNROLLED * UNROLLED, len(values)):
-        if values[j] > tops[labels[j]]:
-            tops[labels[j]], firsts[labels[j]] = values[j], j
-    _spread(tops, labels, gaps)
-    for j in range(len(values)):
-        gaps[j] = gap(values[j], gaps[j])
-    sums = _totals(gaps, values.dtype.type(0), categories, count)
-    for c in range(count):
-        tops[c] = gap(tops[c], top) + log(values.dtype.type(sums[c]))
-    return tops, sums, firsts
+        _raise_to(tops, slots[j], values[j])
+    for j in range(len(owners)):
+        _raise_to(tops, owners[j], tops[count + j])
+    return tops[:count]
+
+
+@inner
+def _raise_to(tops: Floats, slot: int, value: Number) -> None:
+    top = tops[slot]
+    tops[slot] = top if top > value else value
+
+
+@inner
+def _gaps_within(values: Floats, tops: Floats, labels: Integers, gaps: Floats) -> None:
+    """Each value less its category's maximum. A sum from there never underflows."""
+    for i in range(len(values)):
+        gaps[i] = tops[labels[i]]
+    for i in range(len(values)):
+        gaps[i] = gap(values[i], gaps[i])
 
 
 @inner
@@ -80,64 +84,111 @@ def log_totals(values: Floats, top: Number, categories: Categories, count: int, 
         # Only a temperature above 1 can lift a category from that far down.
         if scale >= 1 or not underflows:
             return totals
-    return _exact_log_totals(values, top, categories, count, np.empty(len(values), values.dtype))[0]
+    tops, gaps = _tops(values, categories, count), np.empty(len(values), values.dtype)
+    _gaps_within(values, tops, categories[0], gaps)
+    sums = _totals(gaps, values.dtype.type(0), categories, count)
+    for c in range(count):
+        tops[c] = gap(tops[c], top) + log(values.dtype.type(sums[c]))
+    return tops
+
+
+@instruction
+def _add_pair(_: Any, sums: Any, slot: Any, weights: Any, index: Any) -> Any:
+    """Add pair `index` of the float64 `weights` to pair `slot` of `sums`, at the cost of one addition."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pair = ir.VectorType(ir.DoubleType(), 2)
+
+        def address(array: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+            return builder.gep(builder.bitcast(data, pair.as_pointer()), [arguments[array + 1]])
+
+        total = builder.fadd(builder.load(address(0), align=16), builder.load(address(2), align=16))
+        builder.store(total, address(0), align=16)
+        return context.get_dummy_value()
+
+    return numba.void(sums, numba.uint64, weights, numba.uint64), emit
 
 
 @inner
-def _spread(per_category: Floats, labels: Integers, out: Floats) -> None:
-    for i in range(len(labels)):
-        out[i] = per_category[labels[i]]
-
-
-@inner
-def _scale_within(gaps: Floats, scales: Floats, overridden: Integers, labels: Integers) -> None:
-    """Scale the gaps by `scales[-1]`, but those of the `overridden` tokens by their own category's.
+def _scale_within(
+    values: Floats, tops: Floats, categories: Categories, scales: Scales, out: Floats
+) -> Floats:
+    """Write each token's scaled gap to `out`. Returns for each category a pair of sums [2 * K]: of the
+    exponentials of its gaps, and of its scaled gaps.
 
     Argmax masks a whole category, tied tokens too; the caller puts the first highest one back.
     """
-    narrow = gaps.dtype.type
-    own = np.empty(len(overridden), gaps.dtype)
-    for i in range(len(own)):
-        scale = narrow(scales[labels[overridden[i]]])
-        own[i] = scaled(gaps[overridden[i]], scale) if scale < np.inf else -np.inf
-    usual = narrow(scales[-1])
-    if usual == np.inf:
-        fill(gaps, -np.inf)
-    elif usual == 0:
-        for i in range(len(gaps)):
-            gaps[i] = scaled(gaps[i], usual)
-    else:  # in place, `scaled` compiles to masked stores, which are slow on AMD processors
-        for i in range(len(gaps)):
-            gaps[i] *= usual
-    for i in range(len(own)):
-        gaps[overridden[i]] = own[i]
+    labels, slots, owners = categories
+    _, token_scales, overridden = scales
+    narrow, count = values.dtype.type, len(tops)
+    usual, passed = narrow(token_scales[-1]), 0
+    sums, weights = np.zeros(2 * (count + len(owners))), np.empty(2 * CHUNK)
+    gaps, tempered = np.empty(CHUNK, values.dtype), np.empty(CHUNK, values.dtype)
+    for chunk in range((len(values) + CHUNK - 1) // CHUNK):
+        start = np.uint64(chunk * CHUNK)
+        size = min(CHUNK, len(values) - chunk * CHUNK)
+        for i in range(size):
+            gaps[i] = tops[labels[start + np.uint64(i)]]
+        for i in range(size):
+            gaps[i] = gap(values[start + np.uint64(i)], gaps[i])
+        for i in range(size):
+            out[start + np.uint64(i)] = _scaled_or_masked(gaps[i], usual)
+        while passed < len(overridden) and overridden[passed] < chunk * CHUNK + size:
+            token = overridden[passed]
+            out[token] = _scaled_or_masked(gaps[token - start], narrow(token_scales[labels[token]]))
+            passed += 1
+        for i in range(size):
+            gaps[i] = exp(gaps[i])
+        for i in range(size):
+            tempered[i] = exp(out[start + np.uint64(i)])
+        for i in range(size):  # a loop that has a float64 in it takes half as many tokens at a time
+            weights[2 * i], weights[2 * i + 1] = gaps[i], tempered[i]
+        for i in range(size):
+            _add_pair(sums, slots[start + np.uint64(i)], weights, i)
+    for i in range(len(owners)):
+        _add_pair(sums, owners[i], sums, count + i)
+    return sums
+
+
+@inner
+def _scaled_or_masked(gap: Number, scale: Number) -> Number:
+    return scaled(gap, scale) if scale < np.inf else -scale
+
+
+@inner
+def _unmask_firsts(values: Floats, tops: Floats, labels: Integers, scales: Scales, out: Floats) -> None:
+    """Give the first highest token of each category that argmax has masked a gap of 0. Uses up `tops`."""
+    _, token_scales, overridden = scales
+    everywhere = token_scales[-1] == np.inf
+    for i in range(len(values) if everywhere else len(overridden)):
+        token = np.uint32(i) if everywhere else overridden[i]
+        if values[token] == tops[labels[token]] and values[token] > -np.inf:
+            out[token], tops[labels[token]] = 0, np.inf
 
 
 @inner
 def temper(
-    values: Floats,
-    top: Number,
-    categories: Categories,
-    category_scale: float,
-    token_scales: Floats,
-    overridden: Integers,
-    out: Floats,
+    values: Floats, top: Number, categories: Categories, count: int, scales: Scales, out: Floats
 ) -> None:
     """Write the normalised log-probabilities under the two temperatures to `out`."""
-    labels, count = categories[0], len(token_scales) - 1
+    labels, narrow = categories[0], values.dtype.type
+    category_scale, token_scales, _ = scales
     if count == 1:
         log_softmax(values, top, token_scales[0], out)
         return
-    totals, sums, firsts = _exact_log_totals(values, top, categories, count, out)
-    offsets = np.empty(count, values.dtype)
-    log_softmax(totals, maximum(totals), category_scale, offsets)
-    if len(overridden) or token_scales[-1] != 1:
-        _scale_within(out, token_scales, overridden, labels)
-        for c in range(count):
-            if firsts[c] >= 0:
-                out[firsts[c]] = 0
-        sums = _totals(out, values.dtype.type(0), categories, count)
+    tops = _tops(values, categories, count)
+    sums = _scale_within(values, tops, categories, scales, out)
+    totals, offsets = np.empty(count, values.dtype), np.empty(count, values.dtype)
     for c in range(count):
-        offsets[c] -= log(values.dtype.type(max(sums[c], 1.0)))  # below 1 only if all tokens are masked
-    for i in range(len(out)):
-        out[i] += offsets[labels[i]]
+        totals[c] = gap(tops[c], top) + log(narrow(sums[2 * c]))
+    _unmask_firsts(values, tops, labels, scales, out)
+    log_softmax(totals, maximum(totals), category_scale, offsets)
+    for c in range(count):
+        offsets[c] -= log(narrow(max(sums[2 * c + 1], 1.0)))  # below 1 only if all tokens are masked
+    for group in range(len(out) // UNROLLED):
+        for offset in range(UNROLLED):
+            i = np.uint64(group * UNROLLED + offset)
+            out[i] += offsets[labels[i]]
+    for j in range(len(out) // UNROLLED * UNROLLED, len(out)):
+        out[j] += offsets[labels[j]]

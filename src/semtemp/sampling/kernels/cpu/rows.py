@@ -1,16 +1,22 @@
 """The compiled entry points: the sampler's two operations on a block of contiguous rows.
 
-Tokens from `width` on are excluded, and never read.
+An entry point takes sizes and addresses. Tokens from `width` on are excluded, and never read.
 """
 
+from collections.abc import Callable
+from typing import Any
+
+import numba
 import numpy as np
-from numpy.typing import NDArray
+from numba import carray
 
 from semtemp._util.arrays import Floats, Integers
 from semtemp.sampling.kernels.cpu.categories import log_totals, temper
-from semtemp.sampling.kernels.cpu.compiler import entry, inner
+from semtemp.sampling.kernels.cpu.compiler import inner, instruction, linked
 from semtemp.sampling.kernels.cpu.filters import survivors
-from semtemp.sampling.kernels.cpu.plan import Plan
+from semtemp.sampling.kernels.cpu.machine import target_machine
+from semtemp.sampling.kernels.cpu.plan import RECORD, Plan
+from semtemp.sampling.kernels.cpu.scalars import Number
 from semtemp.sampling.kernels.cpu.vectors import (
     block_maxima,
     draw,
@@ -22,17 +28,38 @@ from semtemp.sampling.kernels.cpu.vectors import (
 )
 
 
+@instruction
+def _pointer(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.voidptr(numba.int64), emit
+
+
 @inner
-def _is_filtered(plan: Plan) -> bool:
-    top_k, top_p, min_p, _ = plan[3]
-    return top_k > 0 or top_p < 1 or min_p > 0
+def _ids(field: Integers) -> Any:
+    return carray(_pointer(field[0]), field[1], np.uint32)
+
+
+@inner
+def _unpack(address: int) -> Plan:
+    record = carray(_pointer(address), 1, RECORD)[0]
+    starts = carray(_pointer(record.starts[0]), record.starts[1], np.int64)
+    token_scales = carray(_pointer(record.token_scales[0]), record.token_scales[1], np.float64)
+    return (
+        (_ids(record.labels), _ids(record.slots), _ids(record.owners)),
+        (_ids(record.members), starts),
+        (record.category_scale, token_scales, _ids(record.overridden)),
+        (record.top_k, record.top_p, record.min_p, record.before != 0),
+    )
 
 
 @inner
 def _filtered(row: Floats, maxima: Floats, plan: Plan) -> tuple[Integers, Floats]:
     """The ids of the tokens that stay, and their tempered log-probabilities up to a constant."""
-    categories, _, (category_scale, token_scales, overridden), (top_k, top_p, min_p, before) = plan
-    top, by_category = maximum(maxima), len(token_scales) > 2
+    categories, (_, starts), (category_scale, token_scales, overridden), (top_k, top_p, min_p, before) = plan
+    top, count = maximum(maxima), len(starts) - 1
+    by_category = count > 1
     if before:
         ids = survivors(row, maxima, top_k, top_p, min_p, not before)
         labels = take(categories[0], ids) if by_category else categories[0]
@@ -41,13 +68,12 @@ def _filtered(row: Floats, maxima: Floats, plan: Plan) -> tuple[Integers, Floats
             for i in range(len(ids)):
                 overridden[i] = i
         kept = np.empty(len(ids), row.dtype)
-        temper(
-            take(row, ids), top, (labels, labels, labels[:0]), category_scale, token_scales, overridden, kept
-        )
+        scales = category_scale, token_scales, overridden
+        temper(take(row, ids), top, (labels, labels, labels[:0]), count, scales, kept)
         return ids, kept
     tempered = np.empty(len(row), row.dtype)
     if by_category or token_scales[0] == np.inf:
-        temper(row, top, categories, category_scale, token_scales, overridden, tempered)
+        temper(row, top, categories, count, plan[2], tempered)
     else:  # not normalised: at a high temperature, the constant would round different logits into ties
         scale_gaps(row, top, token_scales[0], tempered)
     ids = survivors(tempered, block_maxima(tempered), top_k, top_p, min_p, by_category)
@@ -55,47 +81,88 @@ def _filtered(row: Floats, maxima: Floats, plan: Plan) -> tuple[Integers, Floats
 
 
 @inner
-def _sample_row(row: Floats, plan: Plan, first_uniform: float, second_uniform: float) -> int:
+def _sample(row: Floats, plan: Plan, first_uniform: float, second_uniform: float) -> int:
     categories, (members, starts), (category_scale, token_scales, _), _ = plan
-    maxima = block_maxima(row)
-    top = maximum(maxima)
+    top = maximum(row)
     if not np.isfinite(top):
         return -1
-    if _is_filtered(plan):
-        ids, kept = _filtered(row, maxima, plan)
-        return int(ids[draw(kept, maximum(kept), 1.0, first_uniform)])
     if len(starts) == 2:
         return draw(row, top, token_scales[0], first_uniform)
     totals = log_totals(row, top, categories, len(starts) - 1, category_scale)
     category = draw(totals, maximum(totals), category_scale, first_uniform)
     ids = members[starts[category] : starts[category + 1]]
-    values = take(row, ids)
-    return int(ids[draw(values, maximum(values), token_scales[category], second_uniform)])
+    values, scale = take(row, ids), token_scales[min(category, len(token_scales) - 1)]
+    return int(ids[draw(values, maximum(values), scale, second_uniform)])
 
 
-@entry
-def sample_rows(rows: Floats, width: int, plan: Plan, uniforms: Floats, tokens: Integers) -> None:
-    for r in range(len(rows)):
-        tokens[r] = _sample_row(rows[r, :width], plan, uniforms[r, 0], uniforms[r, 1])
+@inner
+def _filtered_sample(row: Floats, plan: Plan, uniform: float, _: float) -> int:
+    maxima = block_maxima(row)
+    if not np.isfinite(maximum(maxima)):
+        return -1
+    ids, kept = _filtered(row, maxima, plan)
+    return int(ids[draw(kept, maximum(kept), 1.0, uniform)])
 
 
-@entry
-def log_prob_rows(rows: Floats, width: int, plan: Plan, out: Floats, valid: NDArray[np.bool_]) -> None:
-    categories, _, (category_scale, token_scales, overridden), _ = plan
-    for r in range(len(rows)):
-        row, result = rows[r, :width], out[r]
-        maxima = block_maxima(row)
-        top = maximum(maxima)
-        valid[r] = np.isfinite(top)
-        if not valid[r]:
-            fill(result, np.nan)
-        elif _is_filtered(plan):
-            ids, kept = _filtered(row, maxima, plan)
-            normalised = np.empty(len(ids), row.dtype)
-            log_softmax(kept, maximum(kept), 1.0, normalised)
-            fill(result, -np.inf)
-            for i in range(len(ids)):
-                result[ids[i]] = normalised[i]
-        else:
-            temper(row, top, categories, category_scale, token_scales, overridden, result[:width])
-            fill(result[width:], -np.inf)
+@inner
+def _log_probs(row: Floats, plan: Plan, out: Floats) -> bool:
+    top = maximum(row)
+    if not np.isfinite(top):
+        return False
+    categories, (_, starts), scales, _ = plan
+    temper(row, top, categories, len(starts) - 1, scales, out[: len(row)])
+    fill(out[len(row) :], -np.inf)
+    return True
+
+
+@inner
+def _filtered_log_probs(row: Floats, plan: Plan, out: Floats) -> bool:
+    maxima = block_maxima(row)
+    if not np.isfinite(maximum(maxima)):
+        return False
+    ids, kept = _filtered(row, maxima, plan)
+    normalised = np.empty(len(ids), row.dtype)
+    log_softmax(kept, maximum(kept), 1.0, normalised)
+    fill(out, -np.inf)
+    for i in range(len(ids)):
+        out[ids[i]] = normalised[i]
+    return True
+
+
+def _sample_rows(of_row: Callable[..., int], dtype: Number) -> Callable[..., None]:
+    def entry(batch: int, stride: int, width: int, record: int, logits: int, numbers: int, ids: int) -> None:
+        rows, plan = carray(_pointer(logits), (batch, stride), dtype), _unpack(record)
+        uniforms = carray(_pointer(numbers), (batch, 2), np.float64)
+        tokens = carray(_pointer(ids), batch, np.int64)
+        for r in range(batch):
+            tokens[r] = of_row(rows[r, :width], plan, uniforms[r, 0], uniforms[r, 1])
+
+    return entry
+
+
+def _log_prob_rows(of_row: Callable[..., bool], dtype: Number) -> Callable[..., None]:
+    def entry(batch: int, stride: int, width: int, record: int, logits: int, out: int, marks: int) -> None:
+        rows, plan = carray(_pointer(logits), (batch, stride), dtype), _unpack(record)
+        results = carray(_pointer(out), (batch, stride), dtype)
+        valid = carray(_pointer(marks), batch, np.bool_)
+        for r in range(batch):
+            valid[r] = of_row(rows[r, :width], plan, results[r])
+            if not valid[r]:
+                fill(results[r], np.nan)
+
+    return entry
+
+
+def entry_for(operation: str, dtype: str) -> Callable[..., None]:
+    number = np.dtype(dtype).type
+    return {
+        "sample": _sample_rows(_sample, number),
+        "filtered_sample": _sample_rows(_filtered_sample, number),
+        "log_probs": _log_prob_rows(_log_probs, number),
+        "filtered_log_probs": _log_prob_rows(_filtered_log_probs, number),
+    }[operation]
+
+
+def machine_code(operation: str, dtype: str) -> bytes:
+    """An entry point and all that it calls, as an object file."""
+    return bytes(target_machine().emit_object(linked(entry_for(operation, dtype))))

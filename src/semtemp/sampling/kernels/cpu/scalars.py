@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from semtemp.sampling.kernels.cpu.compiler import inner
+from semtemp.sampling.kernels.cpu.compiler import OPTIONS, inner
 
 # Compiled code keeps float32 only while every operand is float32.
 f32 = np.float32
@@ -32,7 +32,7 @@ def _by_type(for_float32: Callable[..., Number], for_float64: Callable[..., Numb
     def choose(x: Number) -> Callable[..., Number]:
         return for_float32 if x.bitwidth == 32 else for_float64
 
-    overload(name, jit_options={"fastmath": {"contract"}, "error_model": "numpy"})(choose)
+    overload(name, jit_options=OPTIONS)(choose)
     return name
 
 

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-import numba
-
 # A block of rows is converted and computed at once, which bounds the working memory of a thread.
 TOKENS_PER_BLOCK = 1 << 17
 BLOCKS_PER_THREAD = 8
-MAX_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_ASKED = os.environ.get("NUMBA_NUM_THREADS", "").strip()
+MAX_THREADS = max(1, int(_ASKED)) if _ASKED.isdecimal() else _CORES
 
 _pool: ThreadPoolExecutor
 
