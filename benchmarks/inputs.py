@@ -26,9 +26,13 @@ def logits(kind: str, batch: int, width: int) -> torch.Tensor:
 
 
 def partition(categories: int | str, width: int) -> semtemp.Partition:
-    """Random categories, "one per token", or distilgpt2's "default" partition repeated to the width."""
+    """Random categories, "most alone", "one per token", or distilgpt2's "default" partition, repeated."""
     if categories == "default":
         return semtemp.Partition(np.resize(_default_labels(), width))
+    if categories == "most alone":  # three tokens in four, and the rest in 300 categories
+        rng = np.random.default_rng(0)
+        alone = rng.random(width) < 0.75
+        return semtemp.Partition(np.where(alone, 300 + np.arange(width), rng.integers(0, 300, width)))
     if categories == "one per token":
         return semtemp.Partition(np.arange(width))
     return semtemp.Partition(np.random.default_rng(0).integers(0, int(categories), width))

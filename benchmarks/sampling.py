@@ -13,7 +13,7 @@ from benchmarks.timing import describe_machine, print_table, side_by_side
 from semtemp import Partition, Sampler
 
 WIDTHS = (50_257, 151_936, 262_144)
-CATEGORIES = (100, 300, 4096, "one per token", "default")
+CATEGORIES = (100, 300, 4096, "most alone", "one per token", "default")
 TARGET_WIDTH, TARGET_CATEGORIES = 151_936, 300
 # Neither is 1, which would let the kernel skip work.
 TEMPERATURES = {"category_temperature": 0.5, "token_temperature": 0.8}
@@ -60,6 +60,7 @@ def targets() -> Iterator[list[object]]:
             TARGET_CATEGORIES: ours(logits, partition),
             f"{TARGET_CATEGORIES}, two overrides": ours(logits, partition, overrides={1: 0, 2: 1.5}),
         }
+        cases["most alone"] = ours(logits, inputs.partition("most alone", TARGET_WIDTH))
         if kind == "real":
             cases["default"] = ours(logits, inputs.partition("default", TARGET_WIDTH))
         yield from ([kind, *row] for row in compare(logits, cases, rounds=30))
@@ -97,7 +98,7 @@ def scaling() -> Iterator[list[object]]:
 
 
 def peak_bytes(call: Callable[[], object]) -> int:
-    """The most that NumPy and Numba hold at once; both report to tracemalloc."""
+    """The most that NumPy and the kernel hold at once; both report to tracemalloc."""
     call()
     tracemalloc.start()
     call()

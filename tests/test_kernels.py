@@ -106,6 +106,17 @@ def test_real_widths(kernel, width, categories, chosen):
         assert_matches_definition(kernel, logits, partition, **given)
 
 
+@pytest.mark.parametrize("chosen", [{}, {"top_k": 1}, {"top_k": 300}, {"min_p": 1e-9}], ids=str)
+@pytest.mark.parametrize("spread", [3, 7, 30])  # a row's depth decides where its sums are taken from
+@pytest.mark.parametrize("within", [0, 0.8])
+def test_most_tokens_stand_alone(kernel, chosen, spread, within):
+    rng = np.random.default_rng(4)
+    logits = np.where(rng.random(9000) < 0.1, -np.inf, rng.normal(size=(1, 9000)) * spread).astype(np.float32)
+    labels = np.where(rng.random(9000) < 0.75, np.arange(9000) + 20, rng.integers(0, 20, 9000))
+    given = {"category_temperature": 0.7, "token_temperature": within, "overrides": {3: 0, 4: 2, 5: 0.01}}
+    assert_matches_definition(kernel, logits, Partition(labels), truncate="before", **given, **chosen)
+
+
 @pytest.mark.parametrize("depth", [60, 100, 800, 1e5])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_category_far_below_the_maximum_is_lifted_back(kernel, depth, dtype):

@@ -1,5 +1,6 @@
 """The CPU kernel, in Numba. It takes NumPy arrays and CPU tensors, and returns NumPy arrays."""
 
+import ctypes
 from collections.abc import Callable
 
 import numpy as np
@@ -7,14 +8,16 @@ from numpy.typing import NDArray
 
 from semtemp._util.arrays import Array, Floats, Integers, to_numpy, working_type
 from semtemp.sampling.kernels.cpu.machine import entry_point
-from semtemp.sampling.kernels.cpu.plan import plan
+from semtemp.sampling.kernels.cpu.plan import Packed, plan
 from semtemp.sampling.kernels.cpu.threads import for_blocks
 from semtemp.sampling.kernels.regime import Regime, Regimes, first_of
+
+_NO_BYTES = ctypes.c_char * 0
 
 
 def sample(logits: Array, regimes: Regimes, uniforms: Floats) -> Integers:
     tokens = np.empty(len(uniforms), np.int64)
-    _run("sample", logits, regimes, np.ascontiguousarray(uniforms, np.float64), tokens)
+    _run("sample", logits, regimes, np.array(uniforms, np.float64, order="C"), tokens)
     return tokens
 
 
@@ -54,22 +57,27 @@ def _compiled_type(logits: Array, regime: Regime) -> type[np.float32 | np.float6
     return np.float64 if regime.needs_float64 else working_type(logits)
 
 
+def _address(array: Array) -> int:
+    """Of a contiguous, writeable array. This takes a fraction of the time of `array.ctypes.data`."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array))
+
+
 def _run(operation: str, logits: Array, regimes: Regimes, first: Array, second: Array) -> None:
     """Run `operation` on each block of rows (contiguous, typed and masked) and of the other two arrays."""
     batch, width = logits.shape
     regime = first_of(regimes)
-    grouping = plan(regime, width).grouping
+    packed = plan(regime, width)
+    grouping = packed.grouping
     dtype = _compiled_type(logits, regime)
     if len(first) != batch or len(second) != batch:  # compiled code checks no bounds
         raise ValueError(f"got {len(first)} pairs of random numbers for {batch} rows")
     ready = type(logits) is np.ndarray and logits.dtype == dtype and logits.flags.carray
     copies = not ready or len(grouping.masked) > 0
 
-    def call(own: Regime, rows: Array, first: Array, second: Array) -> None:
-        packed = plan(own, width)
-        sizes = len(rows), width, grouping.width
-        addresses = packed.address, rows.ctypes.data, first.ctypes.data, second.ctypes.data
-        load(operation, own.is_filtered, dtype)(*sizes, *addresses)
+    compiled = load(operation, regime.is_filtered, dtype)
+
+    def call(own: Packed, rows: Array, first: Array, second: Array) -> None:
+        compiled(len(rows), width, grouping.width, own.address, *map(_address, (rows, first, second)))
 
     def work(block: slice) -> None:
         rows = logits[block]
@@ -79,10 +87,10 @@ def _run(operation: str, logits: Array, regimes: Regimes, first: Array, second: 
                 rows = rows.copy()
                 rows[:, grouping.masked] = -np.inf
         if not isinstance(regimes, tuple):
-            call(regimes, rows, first[block], second[block])
+            call(packed, rows, first[block], second[block])
             return
         for row, own in enumerate(regimes[block]):
             one = slice(row, row + 1)
-            call(own, rows[one], first[block][one], second[block][one])
+            call(plan(own, width), rows[one], first[block][one], second[block][one])
 
     for_blocks(batch, width, work, copies=copies)

@@ -10,7 +10,7 @@ from semtemp._util.arrays import Floats, Integers
 from semtemp.sampling.kernels.cpu.compiler import inner, instruction
 from semtemp.sampling.kernels.cpu.plan import Categories, Scales
 from semtemp.sampling.kernels.cpu.scalars import Number, exp, gap, log, scaled
-from semtemp.sampling.kernels.cpu.vectors import fill, log_softmax, maximum
+from semtemp.sampling.kernels.cpu.vectors import fill, log_softmax, lowest_finite, maximum
 
 CHUNK = 128  # short enough for the processor to overlap one chunk's scalar loop with the next vector loop
 UNROLLED = 8
@@ -18,6 +18,7 @@ UNROLLED = 8
 LOWEST_ACCURATE_TOTAL = 1e-24
 # A larger scale would magnify the rounding of totals that are taken from the row's maximum.
 HIGHEST_QUICK_SCALE = 100.0
+LOWEST_QUICK_GAP = -80.0  # its exponential is still a normal float32
 
 
 @inner
@@ -72,6 +73,12 @@ def _gaps_within(values: Floats, tops: Floats, labels: Integers, gaps: Floats) -
 
 
 @inner
+def _take_logs(values: Floats) -> None:
+    for i in range(len(values)):
+        values[i] = log(values[i])
+
+
+@inner
 def log_totals(values: Floats, top: Number, categories: Categories, count: int, scale: float) -> Floats:
     """Each category's logsumexp less `top`, wherever a draw at `scale` could tell; mostly in one pass."""
     if scale <= HIGHEST_QUICK_SCALE:
@@ -79,8 +86,9 @@ def log_totals(values: Floats, top: Number, categories: Categories, count: int, 
         totals = np.empty(count, values.dtype)
         underflows = 0
         for c in range(count):
-            totals[c] = log(values.dtype.type(sums[c]))
+            totals[c] = sums[c]
             underflows += sums[c] < LOWEST_ACCURATE_TOTAL
+        _take_logs(totals)
         # Only a temperature above 1 can lift a category from that far down.
         if scale >= 1 or not underflows:
             return totals
@@ -112,11 +120,12 @@ def _add_pair(_: Any, sums: Any, slot: Any, weights: Any, index: Any) -> Any:
 
 @inner
 def _scale_within(
-    values: Floats, tops: Floats, categories: Categories, scales: Scales, out: Floats
+    values: Floats, tops: Floats, shared: Number, categories: Categories, scales: Scales, out: Floats
 ) -> Floats:
     """Write each token's scaled gap to `out`. Returns for each category a pair of sums [2 * K]: of the
     exponentials of its gaps, and of its scaled gaps.
 
+    Gaps are from `tops`. Unless it is NaN, `shared` is the top of every category that is not overridden.
     Argmax masks a whole category, tied tokens too; the caller puts the first highest one back.
     """
     labels, slots, owners = categories
@@ -128,14 +137,19 @@ def _scale_within(
     for chunk in range((len(values) + CHUNK - 1) // CHUNK):
         start = np.uint64(chunk * CHUNK)
         size = min(CHUNK, len(values) - chunk * CHUNK)
-        for i in range(size):
-            gaps[i] = tops[labels[start + np.uint64(i)]]
-        for i in range(size):
-            gaps[i] = gap(values[start + np.uint64(i)], gaps[i])
+        if np.isnan(shared):
+            for i in range(size):
+                gaps[i] = tops[labels[start + np.uint64(i)]]
+            for i in range(size):
+                gaps[i] = gap(values[start + np.uint64(i)], gaps[i])
+        else:
+            for i in range(size):
+                gaps[i] = values[start + np.uint64(i)] - shared
         for i in range(size):
             out[start + np.uint64(i)] = _scaled_or_masked(gaps[i], usual)
         while passed < len(overridden) and overridden[passed] < chunk * CHUNK + size:
             token = overridden[passed]
+            gaps[token - start] = gap(values[token], tops[labels[token]])
             out[token] = _scaled_or_masked(gaps[token - start], narrow(token_scales[labels[token]]))
             passed += 1
         for i in range(size):
@@ -168,27 +182,64 @@ def _unmask_firsts(values: Floats, tops: Floats, labels: Integers, scales: Scale
 
 
 @inner
-def temper(
-    values: Floats, top: Number, categories: Categories, count: int, scales: Scales, out: Floats
-) -> None:
-    """Write the normalised log-probabilities under the two temperatures to `out`."""
-    labels, narrow = categories[0], values.dtype.type
+def shared_top(values: Floats, top: Number, count: int, scales: Scales) -> Number:
+    """`top` if all the sums can be taken from it, which saves two scalar passes, and otherwise NaN.
+
+    No token may underflow. And a category's depth below the top adds to the rounding within it, so the
+    category scale must make its log-probabilities about as large as that depth does.
+    """
     category_scale, token_scales, _ = scales
+    steepest = max(token_scales[-1], 1.0)
+    mild = count > 1 and steepest / 2 <= category_scale <= HIGHEST_QUICK_SCALE
+    if mild and (np.float64(lowest_finite(values)) - top) * steepest >= LOWEST_QUICK_GAP:
+        return top
+    return values.dtype.type(np.nan)
+
+
+@inner
+def temper(
+    values: Floats,
+    top: Number,
+    shared: Number,
+    categories: Categories,
+    count: int,
+    scales: Scales,
+    out: Floats,
+) -> None:
+    """Write the normalised log-probabilities under the two temperatures to `out`.
+
+    `shared` is NaN, or what `shared_top` gives.
+    """
+    labels, narrow = categories[0], values.dtype.type
+    category_scale, token_scales, overridden = scales
     if count == 1:
         log_softmax(values, top, token_scales[0], out)
         return
-    tops = _tops(values, categories, count)
-    sums = _scale_within(values, tops, categories, scales, out)
-    totals, offsets = np.empty(count, values.dtype), np.empty(count, values.dtype)
+    if np.isnan(shared):
+        tops = _tops(values, categories, count)
+    else:
+        tops = np.empty(count, values.dtype)
+        fill(tops, shared)
+        for i in range(len(overridden)):
+            tops[labels[overridden[i]]] = -np.inf
+        for i in range(len(overridden)):
+            _raise_to(tops, labels[overridden[i]], values[overridden[i]])
+    sums = _scale_within(values, tops, shared, categories, scales, out)
+    totals = np.empty(count, values.dtype)
     for c in range(count):
-        totals[c] = gap(tops[c], top) + log(narrow(sums[2 * c]))
+        totals[c] = sums[2 * c]
+    for c in range(count):
+        totals[c] = gap(tops[c], top) + log(totals[c])
     _unmask_firsts(values, tops, labels, scales, out)
+    offsets, divisors = tops, totals  # each is free by the time that it is written
     log_softmax(totals, maximum(totals), category_scale, offsets)
     for c in range(count):
-        offsets[c] -= log(narrow(max(sums[2 * c + 1], 1.0)))  # below 1 only if all tokens are masked
+        divisors[c] = sums[2 * c + 1]
+    for c in range(count):
+        offsets[c] -= log(divisors[c] if divisors[c] > narrow(0) else narrow(1))  # 0 if all are masked
     for group in range(len(out) // UNROLLED):
         for offset in range(UNROLLED):
-            i = np.uint64(group * UNROLLED + offset)
-            out[i] += offsets[labels[i]]
+            token = np.uint64(group * UNROLLED + offset)
+            out[token] += offsets[labels[token]]
     for j in range(len(out) // UNROLLED * UNROLLED, len(out)):
         out[j] += offsets[labels[j]]

@@ -140,8 +140,9 @@ def _compile(operation: str, dtype: str) -> bytes:
         "NUMBA_CPU_FEATURES": features,
         "NUMBA_DISABLE_INTEL_SVML": "1",
     }
+    root = FOLDER.parents[__name__.count(".") - 1]  # the path may no longer lead to this copy of semtemp
     script = (
-        f"import sys; sys.path[:] = {[str(folder) for folder in sys.path]!a}\n"
+        f"import sys; sys.path[:] = {[str(folder) for folder in (root, *sys.path)]!a}\n"
         f"from {__package__}.rows import machine_code\n"
         f"print(); print(machine_code({operation!r}, {dtype!r}).hex())"
     )

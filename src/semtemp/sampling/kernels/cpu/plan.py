@@ -46,7 +46,7 @@ class Packed:
 
     address: int
     grouping: Grouping
-    arrays: tuple[Floats | Integers, ...]
+    arrays: tuple[object, ...]
 
 
 @lru_cache(maxsize=256)

@@ -8,16 +8,17 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import carray
+from numba.np.numpy_support import carray
 
 from semtemp._util.arrays import Floats, Integers
-from semtemp.sampling.kernels.cpu.categories import log_totals, temper
+from semtemp.sampling.kernels.cpu.categories import log_totals, shared_top, temper
 from semtemp.sampling.kernels.cpu.compiler import inner, instruction, linked
 from semtemp.sampling.kernels.cpu.filters import survivors
 from semtemp.sampling.kernels.cpu.machine import target_machine
 from semtemp.sampling.kernels.cpu.plan import RECORD, Plan
 from semtemp.sampling.kernels.cpu.scalars import Number
 from semtemp.sampling.kernels.cpu.vectors import (
+    BLOCK,
     block_maxima,
     draw,
     fill,
@@ -26,6 +27,8 @@ from semtemp.sampling.kernels.cpu.vectors import (
     scale_gaps,
     take,
 )
+
+MANY_CATEGORIES = 4096  # above this, it pays to leave out those in which no token passed the filters
 
 
 @instruction
@@ -55,25 +58,47 @@ def _unpack(address: int) -> Plan:
 
 
 @inner
+def _renumber(labels: Integers, count: int, token_scales: Floats) -> tuple[int, Floats]:
+    """Number the categories in `labels` from 0, in order and in place. Returns their count and scales."""
+    present = np.zeros((count + BLOCK - 1) // BLOCK * BLOCK, np.uint8)
+    blocks = np.zeros(len(present) // BLOCK, np.uint8)
+    for i in range(len(labels)):
+        present[labels[i]] = blocks[labels[i] // BLOCK] = 1
+    numbers, scales, found = np.empty(count, np.uint32), np.empty(len(labels) + 1), 0
+    for block in range(len(blocks)):
+        for c in range(block * BLOCK, (block + blocks[block]) * BLOCK):
+            if present[c]:
+                numbers[c], scales[found] = found, token_scales[min(c, len(token_scales) - 1)]
+                found += 1
+    for i in range(len(labels)):
+        labels[i] = numbers[labels[i]]
+    scales[found] = token_scales[-1]
+    return found, scales[: found + 1]
+
+
+@inner
 def _filtered(row: Floats, maxima: Floats, plan: Plan) -> tuple[Integers, Floats]:
     """The ids of the tokens that stay, and their tempered log-probabilities up to a constant."""
     categories, (_, starts), (category_scale, token_scales, overridden), (top_k, top_p, min_p, before) = plan
     top, count = maximum(maxima), len(starts) - 1
     by_category = count > 1
+    own_tops = row.dtype.type(np.nan)  # a filter must find the ties, which a shared top would round apart
     if before:
         ids = survivors(row, maxima, top_k, top_p, min_p, not before)
         labels = take(categories[0], ids) if by_category else categories[0]
+        if count > MANY_CATEGORIES:
+            count, token_scales = _renumber(labels, count, token_scales)
         if len(overridden):
             overridden = np.empty(len(ids), np.uint32)
             for i in range(len(ids)):
                 overridden[i] = i
         kept = np.empty(len(ids), row.dtype)
         scales = category_scale, token_scales, overridden
-        temper(take(row, ids), top, (labels, labels, labels[:0]), count, scales, kept)
+        temper(take(row, ids), top, own_tops, (labels, labels, labels[:0]), count, scales, kept)
         return ids, kept
     tempered = np.empty(len(row), row.dtype)
     if by_category or token_scales[0] == np.inf:
-        temper(row, top, categories, count, plan[2], tempered)
+        temper(row, top, own_tops, categories, count, plan[2], tempered)
     else:  # not normalised: at a high temperature, the constant would round different logits into ties
         scale_gaps(row, top, token_scales[0], tempered)
     ids = survivors(tempered, block_maxima(tempered), top_k, top_p, min_p, by_category)
@@ -110,7 +135,8 @@ def _log_probs(row: Floats, plan: Plan, out: Floats) -> bool:
     if not np.isfinite(top):
         return False
     categories, (_, starts), scales, _ = plan
-    temper(row, top, categories, len(starts) - 1, scales, out[: len(row)])
+    count = len(starts) - 1
+    temper(row, top, shared_top(row, top, count, scales), categories, count, scales, out[: len(row)])
     fill(out[len(row) :], -np.inf)
     return True
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba.extending import overload
@@ -32,7 +32,7 @@ def _by_type(for_float32: Callable[..., Number], for_float64: Callable[..., Numb
     def choose(x: Number) -> Callable[..., Number]:
         return for_float32 if x.bitwidth == 32 else for_float64
 
-    overload(name, jit_options=OPTIONS)(choose)
+    overload(name, jit_options=cast(Any, OPTIONS))(choose)
     return name
 
 

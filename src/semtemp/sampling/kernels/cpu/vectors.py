@@ -31,6 +31,16 @@ def minimum(values: Floats) -> Number:
 
 
 @inner
+def lowest_finite(values: Floats) -> Number:
+    """The lowest value that is not -inf."""
+    narrow = values.dtype.type
+    lowest = rank(narrow(np.inf))
+    for i in range(len(values)):
+        lowest = min(lowest, rank(values[i] if values[i] > narrow(-np.inf) else narrow(np.inf)))
+    return unrank(lowest)
+
+
+@inner
 def block_maxima(values: Floats) -> Floats:
     maxima = np.empty((len(values) + BLOCK - 1) // BLOCK, values.dtype)
     for block in range(len(maxima)):
