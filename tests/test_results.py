@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import math
+import resource
 import shutil
 import tracemalloc
 from pathlib import Path
@@ -196,3 +197,18 @@ def test_no_row_is_held_in_memory(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 300_000
+
+
+@pytest.mark.parametrize("name", NAMES[:2])
+def test_a_full_disk_leaves_whole_rows(tmp_path, name):
+    run(whole := tmp_path / f"whole-{name}")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (whole.stat().st_size - 10, limits[1]))
+    try:
+        with pytest.raises(OSError, match=name):
+            run(tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / name).read_bytes().endswith(b"\n")
+    assert run(tmp_path / name) == [2]
+    assert (tmp_path / name).read_bytes() == whole.read_bytes()
