@@ -184,10 +184,10 @@ def test_a_model_is_freed_when_it_is_collected(tiny_gguf, monkeypatch):
     gc.collect()
     for name in "llama_free", "llama_model_free":
         free = getattr(llama, name)
-        monkeypatch.setattr(llama, name, lambda pointer, n=name, free=free: freed.append(n) or free(pointer))
+        monkeypatch.setattr(llama, name, lambda pointer, free=free: freed.append(pointer) or free(pointer))
     semtemp.load(tiny_gguf).generate("Hi", max_tokens=2)
     gc.collect()
-    assert sorted(freed) == ["llama_free", "llama_model_free", "llama_model_free"]  # the header is one too
+    assert len(list(filter(None, freed))) == 3  # the header, the weights and the context
 
 
 def test_generate_is_quiet_and_imports_neither_torch_nor_transformers(tiny, tiny_gguf, tmp_path):
@@ -216,10 +216,10 @@ def test_the_commands_run_a_file(cli, tiny, tiny_gguf, tmp_path):
     assert json.loads(generated)["token_ids"] == expected.token_ids
     explained = json.loads(output("explain", "Hi", "--partition", partition, "--json"))
     assert explained["greedy_token"] == tiny.explain("Hi", semtemp.Partition.load(partition)).greedy_token
-    assert json.loads(output("ask", "Hi", "-n", 3, "--max-tokens", 4, "--method", "exact", "--json"))[
+    assert json.loads(output("ask", "Hi", "-n", 3, "--max-tokens", 4, "--method", "text", "--json"))[
         "meanings"
     ]
-    (tmp_path / "grid.toml").write_text("[plain]\ntemperature = [0.5, 1]\n")
+    (tmp_path / "grid.toml").write_text("[plain]\ntemperature = [0.5, 1]\n[cut]\ntop_k = [2, 5]\n")
     flags = "--grid", tmp_path / "grid.toml", "--output", tmp_path / "out", "--max-tokens", 4, "-n", 4
     assert "plain" in output("sweep", "Hi", *flags)
 

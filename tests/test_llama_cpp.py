@@ -6,12 +6,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 
-from semtemp import Partition, Sampler, load
+from semtemp import Model, Partition, Sampler, load
 from semtemp.backends import open_model
 from semtemp.core.partition import replace
 from semtemp.core.vocabulary import Vocabulary
 from semtemp.integrations.llama_cpp import SemanticLogitsProcessor, generate_kwargs
-from semtemp.partitioning.methods import build
 from tests.conftest import SMOLLM
 from tests.gguf_files import quantise, write_gguf
 
@@ -46,9 +45,9 @@ def llama(path):
 
 
 @pytest.fixture(scope="module")
-def partition(original):
+def partition(smollm):
     """Built from the transformers form."""
-    return build(original, "surface")
+    return smollm.partition("surface")
 
 
 def text_of(llama, sampler, **kwargs):
@@ -150,11 +149,14 @@ def test_a_grammar_needs_a_sampler_that_masks_nothing(llama, partition):
             generate_kwargs(Sampler(partition, **settings), llama, grammar=grammar)
 
 
-def test_partitions_from_a_file_that_llama_cpp_has_quantised(llama, original, partition, quantised):
+def test_partitions_from_a_file_that_llama_cpp_has_quantised(llama, original, smollm, partition, quantised):
     model = open_model(quantised)
     assert_allclose(model.output_embeddings(), original.output_embeddings(), atol=0.02)
     assert model.tokenizer.vocabulary.texts == original.tokenizer.vocabulary.texts
-    assert build(model, "surface") == partition
+    assert model.end_tokens > original.end_tokens  # llama.cpp knows more of them, and they share a category
+    model.end_tokens = original.end_tokens
+    model = Model(model)
+    assert model.partition("surface") == partition
     days = {"days": ["Monday", "Tuesday"]}
-    assert build(model, "groups", groups=days) == build(original, "groups", groups=days)
-    assert text_of(llama, Sampler(build(model, "kmeans", categories=4), **GREEDY), max_tokens=2)
+    assert model.partition("groups", groups=days) == smollm.partition("groups", groups=days)
+    assert text_of(llama, Sampler(model.partition("kmeans", categories=4), **GREEDY), max_tokens=2)

@@ -66,7 +66,7 @@ class Prefixes:
         for shelf in self._prompts, self._replies:
             for key, kept in list(shelf.items()):
                 if np.array_equal(kept.prompt, prompt):
-                    is_useful = kept.logits is not None
+                    is_useful = kept.logits is not None and len(prompt) >= LONG_PROMPT
                 else:
                     is_continued = common_length(kept.prompt, prompt) == len(kept.prompt)
                     is_useful = len(kept.prompt) >= LONG_PROMPT or (is_continued and kept.logits is None)

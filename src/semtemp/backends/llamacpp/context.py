@@ -93,7 +93,7 @@ class _Batch:
         self._columns, self._wanted = np.zeros((3, PASS_TOKENS), np.int32), np.zeros(PASS_TOKENS, np.int8)
         tokens, positions, sequences = self._columns
         addresses = sequences.ctypes.data + sequences.itemsize * np.arange(PASS_TOKENS, dtype=np.uintp)
-        self._arrays = {
+        self._arrays: dict[str, Any] = {
             "token": tokens,
             "pos": positions,
             "n_seq_id": np.ones(PASS_TOKENS, np.int32),

@@ -31,7 +31,7 @@ class GgufFile:
         self.name = name
         Path(name).open("rb").close()  # so that the error says why the file won't open
         self._header = self._read_header()
-        weakref.finalize(self, llama.llama_model_free, self._header).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, llama.llama_model_free, self._header).atexit = False
         self.vocabulary = llama.llama_model_get_vocab(self._header)
         if llama.llama_vocab_type(self.vocabulary) == llama.LLAMA_VOCAB_TYPE_NONE:
             raise self.refusal("it holds no vocabulary")
