@@ -119,6 +119,58 @@ def test_rules_see_the_tokens_and_act_before_the_sampler(tiny):
     assert steps[0].token.log_prob == pytest.approx(Sampler().log_probs(steps[1].logits)[2])
 
 
+def test_forced_tokens_cost_no_step(watched):
+    class Brackets(Rule):
+        def forced(self, tokens):
+            return {0: bytes_of("(((("), 5: bytes_of("))))")}.get(len(tokens), ())
+
+    model, passes = watched
+    [done] = completions(engine_of(model).run(jobs_for([10], [Brackets()]), 1))
+    assert passes == [2 + 4, 1 + 4]
+    assert done.token_ids[4:5] == model.generate("a((((", GREEDY, max_tokens=1, chat=False).token_ids
+
+
+@pytest.mark.parametrize("place", [0, 3])
+def test_tokens_that_are_taken_back_are_never_shown_and_leave_no_trace(watched, place):
+    class SecondThoughts(Rule):
+        barred = None
+
+        def settled(self, prompt, tokens):
+            return place if self.barred is None and len(tokens) > place else len(tokens)
+
+        def retracted(self, prompt, tokens, is_last):
+            if self.barred is None and len(tokens) == place + 3:
+                self.barred = tokens[place]
+                return 3
+            return 0
+
+        def apply(self, prompt, tokens, logits):
+            if self.barred is not None and len(tokens) == place:
+                logits[self.barred] = -math.inf
+
+    engine, direct = engine_of(watched[0]), SecondThoughts()
+    steps = list(engine.run([*jobs_for([9], [SecondThoughts()]), *jobs_for([9])], 2))
+    rewound, plain = ([step.id for step in steps if bool(step.job.rules) == ruled] for ruled in (True, False))
+    direct.barred = plain[place]
+    assert plain != rewound == [step.id for step in engine.run(jobs_for([9], [direct]), 1)]
+
+
+def test_a_failing_or_cancelled_job_leaves_the_others_alone(watched):
+    class Impossible(Rule):
+        def apply(self, prompt, tokens, logits):
+            logits[: len(logits) * (len(tokens) == 2)] = -math.inf
+
+    engine, jobs = engine_of(watched[0]), [*jobs_for([5], [Impossible()]), *jobs_for([5, 5])]
+    loop, steps = engine.loop(4), []
+    for job in jobs:
+        loop.add(job)
+    while loop:
+        steps += loop.step()
+        loop.cancel(jobs[2])
+    assert [job for job, _ in loop.failures] == jobs[:1]
+    assert list(completions(steps)) == list(completions(engine.run(jobs[1:2], 1)))
+
+
 def test_tokens_have_their_log_probabilities_and_categories(tiny, tiny_folder, cli):
     sampler = Sampler(Partition(np.arange(shape.WIDTH) % 7), category_temperature=0.5, top_k=30)
     assert tiny.generate("Hi", sampler).tokens is None

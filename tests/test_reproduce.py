@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+import semtemp
 from semtemp import Partition, Sampler
 from semtemp._util.intervals import resampled_means
 from semtemp.article import ptb_perplexity, ptb_samples
@@ -165,10 +166,7 @@ def test_tuning_finds_the_temperatures_that_a_text_was_drawn_at(market):
     model, corpus = market
     partition = Partition(np.arange(len(model.words)) % 3)
     sampler = Sampler(partition, category_temperature=1.6, token_temperature=0.8, seed=0)
-    decoder, tokens = model.start([[0]]), [0]
-    for _ in range(5000):
-        decoder.append(token := sampler.sample(decoder.logits))
-        tokens.append(int(token))
+    tokens = [0, *semtemp.Model(model).generate("", sampler, max_tokens=5000).token_ids]
     lines = [
         [" ".join(model.words[token] for token in part)] for part in (tokens, tokens[:3000], tokens[3000:])
     ]

@@ -11,6 +11,7 @@ from jinja2 import TemplateError
 from semtemp._util.errors import first_line
 from semtemp.core.decoding import Formatting
 from semtemp.core.prompts import Messages, Prompt
+from semtemp.core.spelling import spelt_bytes
 from semtemp.core.vocabulary import Fingerprint, Vocabulary, fingerprint
 
 # What a decoder writes for the bytes of a character that isn't complete.
@@ -98,6 +99,14 @@ class Tokenizer(ABC):
             for token in range(self.width)
         )
         return Vocabulary(self.model_name, self.fingerprint, texts)
+
+    @cached_property
+    def token_bytes(self) -> list[bytes]:
+        """What each token adds to a text, also part of a character; nothing for one that is not text."""
+        found = spelt_bytes(self.token_ids, self.width)
+        if found is None:
+            found = [(text or "").encode() for text in self.vocabulary.texts]
+        return [b"" if token in self.control_tokens else data for token, data in enumerate(found)]
 
     @cached_property
     def _opens_with_start_token(self) -> bool:

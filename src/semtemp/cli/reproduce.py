@@ -38,7 +38,7 @@ def softmax(
         str | None, Option(metavar="P,P,...", help="Probabilities, whose log-odds become the logits.")
     ] = None,
     logits: Annotated[str | None, Option(metavar="Z,Z,...", help="The logits themselves.")] = None,
-    temperatures: Annotated[
+    temperature: Annotated[
         list[float] | None,
         Option("--temperature", metavar="T", help="Repeatable. [default: 0.1, 1, 100 and 1000]"),
     ] = None,
@@ -61,7 +61,7 @@ def softmax(
         z = np.array(_numbers("--logits", logits))
     else:
         raise ValueError("give either --probs or --logits")
-    rows = softmax_experiment.run(z, temperatures or softmax_experiment.TEMPERATURES, seed)
+    rows = softmax_experiment.run(z, temperature or softmax_experiment.TEMPERATURES, seed)
     if not _printed_as_json(rows, as_json):
         cells = [
             [f"{logit:.4g}", *(f"{row['probs'][at]:.4g} ({row['sampled'][at]:.4f})" for row in rows)]

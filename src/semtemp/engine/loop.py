@@ -12,6 +12,7 @@ from semtemp.engine.requests import Job
 from semtemp.engine.rows import Row
 from semtemp.engine.sequences import Sequences
 from semtemp.engine.steps import Step
+from semtemp.engine.transcript import Drawn
 from semtemp.sampling.sampler import Sampler
 
 # Long prompts make smaller batches: a job waits while the batch's own prompt tokens would pass this.
@@ -26,23 +27,34 @@ class _Branch:
     sequence: int
     rows: list[Row]
     unread: list[int]
+    length: int  # of what has been read
     logits: Array | None = None  # [V], of the next token, once all is read
     own_prompt_tokens: int = 0
+    is_fresh: bool = False  # it has yet to be read for the first time
 
 
 @dataclass(eq=False)
 class Loop:
-    """Up to `batch_size` jobs are decoded at once, and further ones wait for their places."""
+    """Up to `batch_size` jobs are decoded at once, and further ones wait for their places.
+
+    A job that fails on its way leaves the loop, and is put among the `failures` for the caller to take.
+    """
 
     sequences: Sequences
     batch_size: int
-    _waiting: dict[Row, Integers] = field(default_factory=dict)  # each with its prompt
+    failures: list[tuple[Job, ValueError]] = field(default_factory=list)
+    _early: list[Step] = field(default_factory=list)  # of tokens that were forced at the start
+    _waiting: dict[Row, Integers] = field(default_factory=dict)  # each with its prompt and forced tokens
     _branches: list[_Branch] = field(default_factory=list)
     _last_job: tuple[Job, list[int], Integers] | None = None
     _has_begun: bool = False
 
     def __len__(self) -> int:
-        return len(self._waiting) + sum(len(branch.rows) for branch in self._branches)
+        return len(self._waiting) + self._running
+
+    def __bool__(self) -> bool:
+        """Whether there are steps to come."""
+        return bool(self._waiting or self._branches or self._early)
 
     def add(self, job: Job) -> None:
         """A job that cannot be done is refused here, and the others go on."""
@@ -53,16 +65,27 @@ class Loop:
         if not (last and last[0].request.prompt is prompt and last[0].decoding is job.decoding):
             tokens = tokenizer.encode(prompt, job.decoding, backend.context_length)
             last = self._last_job = job, tokens, np.array(tokens)
-        self._waiting[Row(backend, job, last[1])] = last[2]
+        self._early += (row := Row(backend, job, last[1])).force()
+        if not row.finished:
+            self._waiting[row] = np.append(last[2], row.tokens) if row.tokens else last[2]
+
+    def cancel(self, job: Job) -> None:
+        """Free the job's place, if it still has one."""
+        self._waiting = {row: start for row, start in self._waiting.items() if row.job is not job}
+        self._early = [step for step in self._early if step.job is not job]
+        for branch in self._branches:
+            branch.rows = [row for row in branch.rows if row.job is not job]
+        self.sequences.release(branch.sequence for branch in self._branches if not branch.rows)
+        self._branches = [branch for branch in self._branches if branch.rows]
 
     def step(self) -> list[Step]:
         """One more token for each job in the batch."""
         with self.sequences.turn():
-            if not self._has_begun:
+            if self._waiting and not self._has_begun:
                 self.sequences.prefixes.begin_run(next(iter(self._waiting.values())))
                 self._has_begun = True
             self._admit()
-            steps = self._draw(self._read())
+            steps, self._early = self._early + self._draw(self._read()), []
             self._branch_out()
         return steps
 
@@ -70,10 +93,14 @@ class Loop:
         self.sequences.release(branch.sequence for branch in self._branches)
         self._waiting, self._branches = {}, []
 
+    @property
+    def _running(self) -> int:
+        return sum(len(branch.rows) for branch in self._branches)
+
     def _admit(self) -> None:
         prefixes = self.sequences.prefixes
         places = min(self.batch_size, self.sequences.runner.max_sequences - SPARE_SEQUENCES)
-        places -= len(self) - len(self._waiting)
+        places -= self._running
         new: dict[bytes, tuple[_Branch, Integers]] = {}
         for row, prompt in list(self._waiting.items()):
             if places < 1:
@@ -91,7 +118,10 @@ class Loop:
                 ):
                     continue  # after this step, it can share what that other one has read
                 sequence, read, logits = prefixes.start(prompt)
-                self._branches.append(branch := _Branch(sequence, [row], row.prompt[read:], logits, own))
+                branch = _Branch(
+                    sequence, [row], prompt[read:].tolist(), read, logits, own, is_fresh=logits is None
+                )
+                self._branches.append(branch)
                 new[prompt.tobytes()] = branch, prompt
             del self._waiting[row]
             places -= 1
@@ -102,39 +132,66 @@ class Loop:
             return None
         logits = self.sequences.step({branch.sequence: branch.unread for branch in reading})
         for branch, own in zip(reading, logits, strict=True):
-            branch.unread, branch.logits = [], own
-            if not branch.rows[0].tokens:
-                self.sequences.prefixes.keep_prompt(branch.sequence, branch.rows[0].prompt, own)
-        return logits if len(reading) == len(self) - len(self._waiting) else None
+            branch.length, branch.unread, branch.logits = branch.length + len(branch.unread), [], own
+            if branch.is_fresh:
+                row, branch.is_fresh = branch.rows[0], False
+                self.sequences.prefixes.keep_prompt(branch.sequence, row.prompt + row.tokens, own)
+        return logits if len(reading) == self._running else None
 
     def _draw(self, batch: Array | None) -> list[Step]:
-        rows = [row for branch in self._branches for row in branch.rows]
-        logits = [branch.logits for branch in self._branches for _ in branch.rows]
-        ruled = [row.ruled(own) for row, own in zip(rows, logits, strict=True)]
-        by_sampler: defaultdict[Sampler, list[int]] = defaultdict(list)
-        for place, row in enumerate(rows):
-            by_sampler[row.job.sampler].append(place)
-        is_whole = batch is not None and len(by_sampler) == 1 and not any(row.job.rules for row in rows)
-        tokens: dict[int, int] = {}
-        for sampler, places in by_sampler.items():
-            some = batch if is_whole else stacked([ruled[place] for place in places])
-            drawn = sampler.sample(some, [rows[place].generator for place in places])
-            tokens.update(zip(places, drawn.tolist(), strict=True))
-        return [row.add(tokens[place], logits[place], ruled[place]) for place, row in enumerate(rows)]
+        by_sampler: defaultdict[Sampler, list[tuple[Row, Array, Array]]] = defaultdict(list)
+        for branch in self._branches:
+            for row in branch.rows:
+                try:
+                    sampler, ruled = row.ruled(branch.logits)
+                    by_sampler[sampler].append((row, branch.logits, ruled))
+                except ValueError as error:
+                    self._fail(row, error)
+        steps = []
+        for sampler, some in by_sampler.items():
+            is_whole = batch is not None and len(some) == len(batch) and not any(one[0].rules for one in some)
+            logits = batch if is_whole else stacked([ruled for _, _, ruled in some])
+            try:
+                tokens = sampler.sample(logits, [row.generator for row, _, _ in some]).tolist()
+            except ValueError:  # a row is no distribution, and is found by drawing each alone
+                tokens = [None] * len(some)
+            for (row, own, ruled), token in zip(some, tokens, strict=True):
+                try:
+                    token = int(sampler.sample(ruled, row.generator)) if token is None else token
+                    steps += row.add(Drawn(token, sampler, own, ruled))
+                except ValueError as error:
+                    self._fail(row, error)
+        return steps
+
+    def _fail(self, row: Row, error: ValueError) -> None:
+        row.finished, row.read = True, 0
+        self.failures.append((row.job, error))
 
     def _branch_out(self) -> None:
-        """Rows that drew different tokens part, and a branch whose rows have all finished is kept."""
+        """Rows that went different ways part, and a branch whose rows have all finished is kept."""
         runner = self.sequences.runner
         for branch in list(self._branches):
-            by_token: defaultdict[int, list[Row]] = defaultdict(list)
+            ways: defaultdict[tuple[int, tuple[int, ...]], list[Row]] = defaultdict(list)
             for row in branch.rows:
                 if not row.finished:
-                    by_token[row.tokens[-1]].append(row)
-            if not by_token:
+                    ways[row.read, tuple(row.tokens[row.read :])].append(row)
+            if not ways:
                 self._branches.remove(branch)
-                self.sequences.prefixes.keep_reply(branch.sequence, row.prompt, row.tokens[:-1])
-            for place, (token, rows) in enumerate(by_token.items()):
-                if place:
-                    self._branches.append(_Branch(runner.fork(branch.sequence), rows, [token]))
-                else:
-                    branch.rows, branch.unread, branch.logits = rows, [token], None
+                self._rewind(branch, len(row.prompt) + row.read)
+                self.sequences.prefixes.keep_reply(branch.sequence, row.prompt, row.tokens[: row.read])
+                continue
+            forks = [
+                _Branch(runner.fork(branch.sequence), [], [], branch.length) for _ in range(len(ways) - 1)
+            ]
+            self._branches += forks
+            for own, ((read, new), rows) in zip([branch, *forks], ways.items(), strict=True):
+                length = len(rows[0].prompt) + read
+                if not new:  # tokens were taken back, so the last that stands is read again for its logits
+                    length, new = length - 1, ((rows[0].tokens or rows[0].prompt)[-1],)
+                self._rewind(own, length)
+                own.rows, own.unread, own.logits = rows, list(new), None
+
+    def _rewind(self, branch: _Branch, length: int) -> None:
+        if length < branch.length:
+            self.sequences.runner.rewind(branch.sequence, length)
+            branch.length = length

@@ -1,51 +1,72 @@
-"""One job while it is being decoded."""
+"""One job while it is being decoded. This is the one place where rules act."""
 
 import math
+from collections import deque
 
 import numpy as np
 
 from semtemp._util.arrays import Array, like, to_numpy
 from semtemp.backends.protocol import Backend
 from semtemp.engine.requests import Job
-from semtemp.engine.steps import Completion, FinishReason, Step, Token
-from semtemp.engine.text import StopFilter, TextStream
+from semtemp.engine.ruling import rules_for
+from semtemp.engine.steps import Step
+from semtemp.engine.transcript import Drawn, Transcript
+from semtemp.sampling.sampler import Sampler
 
 
 class Row:
+    """`read` counts the `tokens` that its sequence in the runner holds and that still stand."""
+
     def __init__(self, backend: Backend, job: Job, prompt: list[int]) -> None:
-        self.job, self.prompt, self.tokens, self.finished = job, prompt, list[int](), False
+        self.job, self.prompt, self.rules = job, prompt, rules_for(job, backend)
+        self.tokens, self.read, self.finished = list[int](), 0, False
         self.generator = np.random.default_rng(job.request.seed)
         self._limit = min(job.decoding.max_tokens, (backend.context_length or math.inf) - len(prompt))
-        self._tokenizer, self._end_tokens = backend.tokenizer, backend.end_tokens
-        self._stream, self._stops = TextStream(backend.tokenizer, prompt), StopFilter(job.decoding.stop)
-        self._shown: list[str] = []
-        self._scored: list[Token] | None = [] if job.decoding.logprobs else None
+        self._end_tokens, self._transcript = backend.end_tokens, Transcript(backend, job, prompt)
+        self._unsettled: deque[Drawn] = deque()
 
-    def ruled(self, logits: Array) -> Array:
-        """The logits [V] that the sampler draws from. This is the one place where rules act."""
-        if not self.job.rules:
-            return logits
-        changed = to_numpy(logits, np.float32).copy()
-        for rule in self.job.rules:
+    def ruled(self, logits: Array) -> tuple[Sampler, Array]:
+        """The sampler of the next token, and the logits [V] that it draws from."""
+        if not self.rules:
+            return self.job.sampler, logits
+        sampler, changed = self.job.sampler, to_numpy(logits, np.float32).copy()
+        for rule in self.rules:
             rule.apply(self.prompt, self.tokens, changed)
-        return like(changed, logits)
+            sampler = rule.sampler(self.tokens, sampler)
+        return sampler, like(changed, logits)
 
-    def add(self, token: int, logits: Array, ruled_logits: Array) -> Step:
-        self.tokens.append(token)
-        ended = token in self._end_tokens
-        is_last = ended or len(self.tokens) >= self._limit
-        piece = ("" if ended else self._stream.add(token)) + (self._stream.flush() if is_last else "")
-        is_control = ended or token in self._tokenizer.control_tokens
-        name = self._tokenizer.decode([token], with_control_tokens=True) if is_control else ""
-        self._shown.append(text := self._stops.add(piece, name, is_last=is_last))
-        self.finished = is_last or self._stops.stopped
+    def add(self, drawn: Drawn) -> list[Step]:
+        """The steps that this token settles, with those of the tokens that it forces."""
+        self.read = len(self.tokens)
+        return self._push(drawn) + self.force()
 
-        step = Step(self.job, token, piece, text, logits, ruled_logits)
-        if self._scored is not None:
-            self._scored.append(step.token)
-        if self.finished:
-            reason: FinishReason = "stop" if ended or self._stops.stopped else "length"
-            step.completion = Completion(
-                "".join(self._shown), list(self.tokens), reason, self.job.request, self._scored
-            )
-        return step
+    def force(self) -> list[Step]:
+        steps = []
+        # A forced token has no log-probability under the model, so where that is wanted it is drawn.
+        for rule in () if self.job.decoding.logprobs else self.rules:
+            for token in () if self.finished else rule.forced(self.tokens):
+                length = len(self.tokens)
+                steps += self._push(Drawn(token, self.job.sampler))
+                if self.finished or len(self.tokens) <= length:
+                    break
+        return steps
+
+    def _push(self, drawn: Drawn) -> list[Step]:
+        self.tokens.append(drawn.id)
+        self._unsettled.append(drawn)
+        is_last = drawn.id in self._end_tokens or len(self.tokens) >= self._limit
+        for rule in self.rules:
+            if taken := rule.retracted(self.prompt, self.tokens, is_last):
+                for _ in range(taken):
+                    self.tokens.pop()
+                    self._unsettled.pop()
+                self.read = min(self.read, len(self.tokens))
+                return []
+        settled = (rule.settled(self.prompt, self.tokens) for rule in self.rules)
+        held = 0 if is_last else len(self.tokens) - min(settled, default=len(self.tokens))
+        steps = []
+        while len(self._unsettled) > held and not self.finished:
+            oldest = self._unsettled.popleft()
+            steps.append(self._transcript.add(oldest, is_last and not self._unsettled))
+            self.finished = steps[-1].completion is not None
+        return steps

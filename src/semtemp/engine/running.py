@@ -33,7 +33,8 @@ class Engine:
 
     def run(self, jobs: Iterable[Job], batch_size: int) -> Iterator[Step]:
         """The steps of all the jobs, each of which is taken from `jobs` when a place is free for it."""
-        waiting, failure = iter(jobs), None
+        waiting = iter(jobs)
+        failure: Exception | None = None
         with closing(self.loop(batch_size)) as loop:
             while True:
                 try:
@@ -44,6 +45,7 @@ class Engine:
                 if not loop:
                     break
                 yield from loop.step()
+                failure = failure or next((error for _, error in loop.failures), None)
         if failure:  # only now, so that the jobs before a bad one have got their results
             raise failure
 

@@ -70,7 +70,8 @@ class Step:
     id: int
     piece: str  # the characters that the token completes
     text: str  # what a stream may show now: text that could start a stop string comes later, or never
-    logits: Array  # [V], the model's; not to be changed
+    sampler: Sampler  # the job's, unless a rule chose another
+    logits: Array  # [V], the model's, and not to be changed; None for a forced token
     ruled_logits: Array  # [V], as the job's rules left them for the sampler
     completion: Completion | None = None  # on a job's last step
 
@@ -81,7 +82,7 @@ class Step:
     @cached_property
     def token(self) -> Token:
         """Worked out when it is first wanted, since that costs several draws."""
-        sampler = self.job.sampler
+        sampler = self.sampler
         return Token(
             self.id,
             self.piece,

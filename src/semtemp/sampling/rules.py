@@ -1,12 +1,36 @@
-"""What acts on a sequence's logits before the sampler does."""
+"""What acts on a sequence before the sampler does."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from semtemp._util.arrays import Floats
 
+if TYPE_CHECKING:
+    from semtemp.sampling.sampler import Sampler
+
 
 class Rule:
-    """Sees one sample's tokens, and changes its next logits. A job's rules act in their order."""
+    """Sees one sample's tokens, and steers its next. A job's rules act in their order.
+
+    `tokens` are those after the prompt so far. A rule that refuses to go on raises a ValueError, which ends
+    its own job alone.
+    """
 
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
-        """Change `logits` [V] in place. `tokens` are those drawn after `prompt` so far."""
+        """Change the next `logits` [V] in place."""
+
+    def sampler(self, tokens: Sequence[int], usual: "Sampler") -> "Sampler":
+        """The sampler for the next token."""
+        return usual
+
+    def forced(self, tokens: Sequence[int]) -> Sequence[int]:
+        """Tokens that must come next, and so cost no step of their own. `apply` must allow only these."""
+        return ()
+
+    def retracted(self, prompt: Sequence[int], tokens: Sequence[int], is_last: bool) -> int:
+        """How many of the last tokens to take back, after each new one. None of them may be `settled`."""
+        return 0
+
+    def settled(self, prompt: Sequence[int], tokens: Sequence[int]) -> int:
+        """How many of the tokens will never be taken back. Only those are shown."""
+        return len(tokens)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # SentencePiece's
+from semtemp.core.spelling import SPACE_MARK
 
 
 def token_ids(pieces: Sequence[bytes]) -> dict[str, int]:

@@ -48,13 +48,10 @@ def _by_outputs(layer: Any, inputs: Tensor) -> Tensor:
     if (rows := inputs.numel() // width) > FEW_ROWS or not rows:
         return nn.functional.linear(inputs, weight, bias)
     parts = _parts(outputs, torch.get_num_threads())
-    if rows == 1:
-        result = torch.bmm(
-            weight.reshape(parts, -1, width), inputs.reshape(1, width, 1).expand(parts, -1, -1)
-        )
-    else:
-        columns = inputs.reshape(rows, width).T.expand(parts, -1, -1)
-        result = torch.bmm(weight.reshape(parts, -1, width), columns).view(outputs, rows).T.contiguous()
+    columns = inputs.reshape(rows, width).T.expand(parts, -1, -1)
+    result = torch.bmm(weight.reshape(parts, -1, width), columns)
+    if rows > 1:
+        result = result.view(outputs, rows).T.contiguous()
     result = result.view(*inputs.shape[:-1], outputs)
     return result if bias is None else result.add_(bias)
 
