@@ -1,7 +1,9 @@
 """A second tree of modules over a model's own weights, which can be tuned without touching the model."""
 
 import copy
-from functools import lru_cache, partial
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +13,8 @@ from transformers.pytorch_utils import Conv1D
 
 # With more rows than this, torch spreads a product over its threads well enough.
 FEW_ROWS = 256
+
+Product = Callable[[Tensor], Tensor]
 
 
 def twin_of(module: Any, attention: str | None = None) -> Any:
@@ -27,8 +31,9 @@ def twin_of(module: Any, attention: str | None = None) -> Any:
         if type(twin) in (nn.Linear, Conv1D) and "forward" not in vars(twin):
             weight: Any = twin.weight
             if type(weight) is nn.Parameter and weight.is_cpu and weight.dtype == torch.float32:
+                parts = weight.detach().unflatten(0, (_parts(len(weight), torch.get_num_threads()), -1))
                 product = _by_outputs if type(twin) is nn.Linear else _by_inputs
-                vars(twin)["forward"] = partial(product, original)
+                vars(twin)["forward"] = partial(product, original.forward, parts, twin.bias)
         return twin
 
     twin: Any = copied(module)
@@ -37,38 +42,29 @@ def twin_of(module: Any, attention: str | None = None) -> Any:
     return twin
 
 
-def _by_outputs(layer: Any, inputs: Tensor) -> Tensor:
-    """A linear layer, with a part of the outputs for each thread.
+def _by_outputs(usual: Product, weights: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+    """A linear layer, whose `weights` [part, output, input] have a part of the outputs for each thread.
 
     On some processors torch multiplies a few rows on one thread alone, which can't use all the memory's
     speed. It does give each product of a batch its own thread.
     """
-    weight, bias = layer._parameters["weight"], layer._parameters["bias"]
-    outputs, width = weight.shape
-    if (rows := inputs.numel() // width) > FEW_ROWS or not rows:
-        return nn.functional.linear(inputs, weight, bias)
-    parts = _parts(outputs, torch.get_num_threads())
-    columns = inputs.reshape(rows, width).T.expand(parts, -1, -1)
-    result = torch.bmm(weight.reshape(parts, -1, width), columns)
-    if rows > 1:
-        result = result.view(outputs, rows).T.contiguous()
-    result = result.view(*inputs.shape[:-1], outputs)
+    (parts, _, width), (*leading, _) = weights.shape, inputs.shape
+    if not 0 < (rows := math.prod(leading)) <= FEW_ROWS:
+        return usual(inputs)
+    result = torch.bmm(weights, inputs.contiguous().as_strided((parts, width, rows), (0, 1, width)))
+    result = (result if rows == 1 else result.view(-1, rows).T.contiguous()).view(*leading, -1)
     return result if bias is None else result.add_(bias)
 
 
-def _by_inputs(layer: Any, inputs: Tensor) -> Tensor:
-    """The same for GPT-2's layers, whose weights are stored the other way round."""
-    width, outputs = layer.weight.shape
-    if (rows := inputs.numel() // width) > FEW_ROWS or not rows:
-        return layer.forward(inputs)  # type: ignore[no-any-return]
-    parts = _parts(width, torch.get_num_threads())
-    sums = torch.bmm(
-        inputs.reshape(rows, parts, -1).transpose(0, 1), layer.weight.reshape(parts, -1, outputs)
-    )
-    return sums.sum(0).add_(layer.bias).view(*inputs.shape[:-1], outputs)
+def _by_inputs(usual: Product, weights: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
+    """The same for GPT-2's layers, whose weights are [part, input, output]."""
+    *leading, _ = inputs.shape
+    if not 0 < (rows := math.prod(leading)) <= FEW_ROWS:
+        return usual(inputs)
+    sums = torch.bmm(inputs.reshape(rows, len(weights), -1).transpose(0, 1), weights)
+    return sums.sum(0).add_(bias).view(*leading, -1)
 
 
-@lru_cache
 def _parts(size: int, threads: int) -> int:
     """The fewest equal parts that give each thread one."""
     return next((parts for parts in range(threads, 4 * threads) if size % parts == 0), 1)
