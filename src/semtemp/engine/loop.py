@@ -139,33 +139,34 @@ class Loop:
         return logits if len(reading) == self._running else None
 
     def _draw(self, batch: Array | None) -> list[Step]:
-        by_sampler: defaultdict[Sampler, list[tuple[Row, Array, Array]]] = defaultdict(list)
+        plain: defaultdict[Sampler, list[tuple[Row, Array]]] = defaultdict(list)
+        steps = []
         for branch in self._branches:
             for row in branch.rows:
-                try:
-                    sampler, ruled = row.ruled(branch.logits)
-                    by_sampler[sampler].append((row, branch.logits, ruled))
-                except ValueError as error:
-                    self._fail(row, error)
-        steps = []
-        for sampler, some in by_sampler.items():
-            is_whole = batch is not None and len(some) == len(batch) and not any(one[0].rules for one in some)
-            logits = batch if is_whole else stacked([ruled for _, _, ruled in some])
+                if row.rules:  # one by one, since rules may share a memory of what has been drawn
+                    steps += self._draw_one(row, branch.logits)
+                else:
+                    plain[row.job.sampler].append((row, branch.logits))
+        for sampler, some in plain.items():
+            is_whole = batch is not None and len(some) == len(batch)
+            logits = batch if is_whole else stacked([own for _, own in some])
             try:
-                tokens = sampler.sample(logits, [row.generator for row, _, _ in some]).tolist()
+                tokens = sampler.sample(logits, [row.generator for row, _ in some]).tolist()
             except ValueError:  # a row is no distribution, and is found by drawing each alone
-                tokens = [None] * len(some)
-            for (row, own, ruled), token in zip(some, tokens, strict=True):
-                try:
-                    token = int(sampler.sample(ruled, row.generator)) if token is None else token
-                    steps += row.add(Drawn(token, sampler, own, ruled))
-                except ValueError as error:
-                    self._fail(row, error)
+                steps += (step for row, own in some for step in self._draw_one(row, own))
+            else:
+                for (row, own), token in zip(some, tokens, strict=True):
+                    steps += row.add(Drawn(token, sampler, own, own))
         return steps
 
-    def _fail(self, row: Row, error: ValueError) -> None:
-        row.finished, row.read = True, 0
-        self.failures.append((row.job, error))
+    def _draw_one(self, row: Row, logits: Array) -> list[Step]:
+        try:
+            sampler, ruled = row.ruled(logits)
+            return row.add(Drawn(int(sampler.sample(ruled, row.generator)), sampler, logits, ruled))
+        except ValueError as error:
+            row.finished, row.read = True, 0
+            self.failures.append((row.job, error))
+            return []
 
     def _branch_out(self) -> None:
         """Rows that went different ways part, and a branch whose rows have all finished is kept."""

@@ -56,6 +56,8 @@ class Row:
         self._unsettled.append(drawn)
         is_last = drawn.id in self._end_tokens or len(self.tokens) >= self._limit
         for rule in self.rules:
+            rule.accept(drawn.id)
+        for rule in self.rules:
             if taken := rule.retracted(self.prompt, self.tokens, is_last):
                 for _ in range(taken):
                     self.tokens.pop()

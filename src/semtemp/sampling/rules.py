@@ -23,6 +23,9 @@ class Rule:
         """The sampler for the next token."""
         return usual
 
+    def accept(self, token: int) -> None:
+        """Learn of a new token, before any other job of the batch draws its own."""
+
     def forced(self, tokens: Sequence[int]) -> Sequence[int]:
         """Tokens that must come next, and so cost no step of their own. `apply` must allow only these."""
         return ()

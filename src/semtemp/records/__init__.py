@@ -1,0 +1,1 @@
+"""Records that fit a schema, and the memory that keeps a run from repeating itself."""

@@ -1,0 +1,48 @@
+"""Tokens that spell the same part of a value, such as "Dog", " dog" and "DOG", as one class."""
+
+import re
+import unicodedata
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from semtemp.backends.tokenizer import Tokenizer
+
+SILENT, CLOSING = 0, 1  # the classes of tokens that add nothing to a value, and of those that end it
+_NOT_A_LETTER = re.compile(rb"[^a-z0-9\x80-\xff]+")
+_END_OF_STRING, _END_OF_LITERAL = re.compile(rb'(?<!\\)"'), re.compile(rb"[,\]}]")
+
+_known: WeakKeyDictionary[Tokenizer, dict[tuple[bool, bool], "Spellings"]] = WeakKeyDictionary()
+
+
+class Spellings:
+    """Letter case and spacing are ignored and, unless `strict`, so is punctuation."""
+
+    def __init__(self, tokenizer: Tokenizer, *, quoted: bool, strict: bool) -> None:
+        self._strict, self.class_of_key = strict, dict[bytes, int]()
+        end, classes = _END_OF_STRING if quoted else _END_OF_LITERAL, []
+        for data in tokenizer.token_bytes:
+            content, *rest = end.split(data, 1)
+            if key := self.key(content):
+                classes.append(self.class_of_key.setdefault(key, len(self.class_of_key) + 2))
+            else:
+                classes.append(CLOSING if rest else SILENT)
+        self.classes, self.count = np.array(classes), len(self.class_of_key) + 2
+
+    @staticmethod
+    def of(tokenizer: Tokenizer, *, quoted: bool, strict: bool) -> "Spellings":
+        known = _known.setdefault(tokenizer, {})
+        if (quoted, strict) not in known:
+            known[quoted, strict] = Spellings(tokenizer, quoted=quoted, strict=strict)
+        return known[quoted, strict]
+
+    def key(self, data: bytes) -> bytes:
+        """What is left of a value, or of a part of one, for comparing."""
+        if not data.isascii():
+            data = folded(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return b"".join(data.lower().split()) if self._strict else _NOT_A_LETTER.sub(b"", data.lower())
+
+
+def folded(text: str) -> str:
+    """Without letter case and spacing."""
+    return "".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).split())

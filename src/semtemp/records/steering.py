@@ -1,0 +1,79 @@
+"""One record's way through its fields: each has its own temperature, and some have a memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from semtemp._util.arrays import Floats
+from semtemp.records.cursor import Cursor
+from semtemp.records.memory import FORBIDDEN, Choice, Memory
+from semtemp.sampling.rules import Rule
+from semtemp.sampling.sampler import Sampler
+
+# A longer value is a text, of which only this opening is remembered, unless it must be unique.
+OPENING_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """How one field is drawn. `remembered` draws what the memory acts on, and `rest` the rest."""
+
+    is_string: bool
+    memory: Memory | None
+    remembered: Sampler
+    rest: Sampler
+
+
+class FieldRule(Rule):
+    """It comes after the schema's rule. `has_run_out` says that a unique field had only used values left."""
+
+    def __init__(self, treatments: Mapping[str, Treatment], token_bytes: Sequence[bytes]) -> None:
+        self._treatments, self._token_bytes, self._cursor = treatments, token_bytes, Cursor()
+        self._choices: list[Choice] | None = []  # of the value under way; None once its opening is learned
+        self._offered: tuple[Floats, Floats] | None = None
+        self.learned: list[tuple[str, bytes, list[Choice]]] = []
+        self.has_run_out = False
+
+    def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
+        if memory := self.memory:
+            self._offered = logits.copy(), memory.costs(bytes(self._cursor.value))
+            logits -= self._offered[1]
+
+    def sampler(self, tokens: Sequence[int], usual: Sampler) -> Sampler:
+        if not (treatment := self._treatment):
+            return usual
+        return treatment.remembered if self.memory else treatment.rest
+
+    def accept(self, token: int) -> None:
+        if (memory := self.memory) and self._offered and self._choices is not None:
+            self._choices.append(memory.choice(bytes(self._cursor.value), token, *self._offered))
+            self.has_run_out |= len(self._choices) == 1 and self._offered[1][token] >= FORBIDDEN / 10
+            memory.reserve(self._choices[-1])
+        self._offered = None
+        for field, value in self._cursor.read(self._token_bytes[token]):
+            self._learn(field, value)
+            self._choices = []
+        if (memory := self.memory) and not memory.unique and len(self._choices or ()) >= OPENING_TOKENS:
+            self._learn(self._cursor.field or "", bytes(self._cursor.value))
+            self._choices = None
+
+    def abandon(self) -> None:
+        """The record ends early, so what it has begun is learned as it is."""
+        if self._choices:
+            self._learn(self._cursor.field or "", bytes(self._cursor.value))
+
+    @property
+    def memory(self) -> Memory | None:
+        """The one that acts on the next token."""
+        treatment = self._treatment
+        if treatment and self._choices is not None and treatment.is_string == self._cursor.in_string:
+            return treatment.memory
+        return None
+
+    @property
+    def _treatment(self) -> Treatment | None:
+        return self._treatments.get(self._cursor.field or "")
+
+    def _learn(self, field: str, value: bytes) -> None:
+        if self._choices is not None and (treatment := self._treatments.get(field)) and treatment.memory:
+            treatment.memory.learn(value, self._choices)
+            self.learned.append((field, value, self._choices))
