@@ -175,7 +175,7 @@ def draws(
         favoured = np.argpartition(-probs.max(axis=0), min(ALTERNATIVES, len(row) - 1))[:ALTERNATIVES]
         shown = sorted({step.id, *favoured.tolist()}, key=lambda token: (-probs[0, token], token))
         alternatives = [Alternative(t, texts[t] or "", *probs[:, t].tolist()) for t in shown]
-        yield Draw(step.text, alternatives[shown.index(step.id)], alternatives)
+        yield Draw(step.piece, alternatives[shown.index(step.id)], alternatives)
         if step.completion:
             yield step.completion
 

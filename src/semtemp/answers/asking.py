@@ -1,8 +1,9 @@
 """Drawing each question's candidates, in rounds until the leading meaning is settled."""
 
 import asyncio
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from semtemp.answers.choosing import Answer, Choosing
 from semtemp.answers.grouping import Grouping
 from semtemp.core.decoding import DEFAULT_BATCH_SIZE, Decoding
 from semtemp.core.prompts import Messages, Prompt
+from semtemp.core.reasoning import CUT_OFF_IN_PYTHON
 from semtemp.core.settings import DEFAULT_TEMPERATURE, Settings
 from semtemp.engine.requests import Request, fresh_seed, requests_for
 
@@ -56,7 +58,10 @@ class Asking:
         requests = requests_for(
             [Prompt(question, where="the question")], 1, fresh_seed() if seed is None else seed
         )
-        return self._answers(list(requests), draw)[0]
+        [answer] = self._answers(list(requests), draw)
+        if answer.cut_in_reasoning:
+            warnings.warn(CUT_OFF_IN_PYTHON, stacklevel=3)
+        return answer
 
     def _answers(self, questions: list[Request], draw: Draw) -> list[Answer]:
         requests = [requests_for([question.prompt], self.n, question.seed) for question in questions]
@@ -106,6 +111,7 @@ def ask_server(
     stop: str | Sequence[str] = (),
     chat: bool | None = None,
     system: str | None = None,
+    template_options: Mapping[str, Any] | None = None,
     seed: int | None = None,
     batch_size: int = DEFAULT_BATCH_SIZE,
     **grouping: Any,
@@ -123,7 +129,14 @@ def ask_server(
         grouping=Grouping(**grouping),
     )
     asking, settings = Asking(choosing, n, early_stop), Settings(temperature=temperature, top_p=top_p)
-    decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, system=system, batch_size=batch_size)
+    decoding = Decoding(
+        max_tokens=max_tokens,
+        stop=stop,
+        chat=chat,
+        system=system,
+        template_options=template_options,
+        batch_size=batch_size,
+    )
 
     def ask() -> Answer:
         with open_remote(url, model, key_variable, settings, decoding) as remote:

@@ -1,11 +1,12 @@
 """A candidate answer."""
 
 import reprlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from semtemp._util.files import is_unicode
+from semtemp.core.reasoning import split
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Candidate:
                 )
         if self.log_prob is None and self.draw_log_prob is not None:
             raise ValueError("draw_log_prob needs log_prob too; give both, or neither")
+
+    def without_reasoning(self) -> "Candidate":
+        """For a text from elsewhere, which may still open with a thinking model's block."""
+        return replace(self, text=split(self.text)[1])
 
 
 def check_text(name: str, text: object) -> str:

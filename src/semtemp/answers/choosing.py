@@ -46,6 +46,7 @@ class Answer:
     `text` is None for an abstention. `confidence` is the share of the answer's meaning, or else the largest
     share. `entropy` is that of the shares, in nats. `candidates` counts the draws, and `empty`, `cut_off` and
     `too_long` those among them. `tokens` is their cost, if known. `ranking` says what ranked the wordings.
+    `cut_in_reasoning` counts the candidates whose tokens ran out before they had begun an answer.
     """
 
     text: str | None
@@ -58,6 +59,7 @@ class Answer:
     too_long: int = field(repr=False)
     tokens: int | None = field(repr=False)
     ranking: Literal["probability", "typicality"] = field(repr=False)
+    cut_in_reasoning: int = field(default=0, repr=False)
 
     @property
     def abstained(self) -> bool:
@@ -108,6 +110,7 @@ class Choosing(Group):
             too_long=sum(self.grouping.is_too_long(one.text) for one in usable),
             tokens=sum(costs) if len(costs) == len(candidates) else None,
             ranking="probability" if has_probs else "typicality",
+            cut_in_reasoning=sum(one.cut_off and not one.text for one in candidates),
         )
 
     def _meanings(
@@ -191,7 +194,6 @@ def choose(
         grouping=Grouping(**grouping),
     )
     seed = fresh_seed() if seed is None else check_integer("seed", seed, 0)
-    listed = [
-        one if isinstance(one, Candidate) else Candidate(one) for one in as_list(candidates, "candidates")
-    ]
+    given = as_list(candidates, "candidates")
+    listed = [(one if isinstance(one, Candidate) else Candidate(one)).without_reasoning() for one in given]
     return choosing.answer(listed, choosing.labels(listed, check_question(question)), seed)

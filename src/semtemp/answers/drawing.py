@@ -15,7 +15,7 @@ def draw(
 ) -> Iterator[tuple[Request, Candidate]]:
     """Each request with its candidate, as soon as that has finished."""
     for done in model.complete(requests, sampler, replace(decoding, logprobs=True)):
-        tokens = done.tokens or []
+        tokens = (done.tokens or [])[done.reasoning_tokens :]  # the answer is weighed given its reasoning
         log_prob, draw_log_prob = sum(t.log_prob for t in tokens), sum(t.draw_log_prob for t in tokens)
         cut_off = done.finish_reason == "length"
-        yield done.request, Candidate(done.text, log_prob, draw_log_prob, cut_off, len(tokens))
+        yield done.request, Candidate(done.text, log_prob, draw_log_prob, cut_off, len(done.token_ids))

@@ -21,6 +21,7 @@ from semtemp.answers.questions import analyse
 from semtemp.answers.words import normalise
 from semtemp.core.declaring import number, one_of, setting
 from semtemp.core.partition import Partition
+from semtemp.core.reasoning import split
 
 Method: TypeAlias = Literal["answer", "text", "embedding", "entailment"]
 Extract: TypeAlias = str | re.Pattern[str] | Callable[[str], object]
@@ -174,7 +175,8 @@ def group(texts: Iterable[str], question: str | None = None, **grouping: Any) ->
     listed = as_list(texts, "texts")
     for index, text in enumerate(listed):
         check_text(f"texts[{index}]", text)
-    return Partition(checked.labels(listed, check_question(question)), method=checked.name)
+    answers = [split(text)[1] for text in listed]
+    return Partition(checked.labels(answers, check_question(question)), method=checked.name)
 
 
 def check_question(question: str | None) -> str | None:

@@ -2,10 +2,11 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from semtemp.answers.candidates import Candidate
 from semtemp.core.decoding import Decoding
 from semtemp.core.settings import Settings, or_default
 from semtemp.engine.remote.connection import CONTINUE, Connection, message_of, open_connection, openai
+from semtemp.engine.remote.replies import Reply, parted, template_fields
 from semtemp.engine.requests import Request
 
 MAX_CHOICES = 16  # in one request
@@ -38,6 +40,7 @@ class RemoteModel:
         if settings.truncate != "after" or self._temperature == math.inf:
             raise ValueError("with a server, the temperature must be finite, and truncate must be 'after'")
         self._connection, self._decoding = connection, decoding
+        self._thinks = False  # then stop strings are not sent, and are looked for in the answer alone
         # Otherwise the few alternatives don't tell how likely the sampler was to draw a token.
         self._refused = set() if self._temperature <= 1 and self._top_p == 1 else {"logprobs"}
         if name is None:
@@ -56,20 +59,24 @@ class RemoteModel:
                 yield from zip(job, candidates, strict=False)
                 requests += job[len(candidates) :]
 
-    async def _ask(self, job: list[Request]) -> tuple[list[Request], list[Candidate]]:
+    async def _ask(
+        self, job: list[Request], sends_stop: bool = True
+    ) -> tuple[list[Request], list[Candidate]]:
         prompt, refused = job[0].prompt, set(self._refused)
+        sends_stop = sends_stop and bool(self._decoding.stop) and not self._thinks
         chat = prompt.conversation(self._decoding, has_template=True) is not None
         with self._connection.explaining(f"{prompt.where}: "):
             while True:
                 try:
-                    reply = await self._send(job, chat, refused)
+                    reply = await self._send(job, chat, refused, sends_stop)
                     break
                 except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
                     if not (more := _blamed(f"{error.param} {message_of(error)}", refused)):
                         raise
                     refused |= more
         try:
-            candidates = [self._candidate(choice, chat) for choice in reply.choices[: len(job)]]
+            choices = [(one, parted(one, prompt, chat, self._decoding)) for one in reply.choices[: len(job)]]
+            candidates = [self._candidate(choice, parts, chat) for choice, parts in choices]
         except (AttributeError, TypeError):
             candidates = []
         if not candidates:
@@ -78,20 +85,28 @@ class RemoteModel:
                 "give the address of an OpenAI-compatible API"
             )
         self._refused |= refused | ({"n"} if len(candidates) < len(job) else set())
+        self._thinks |= any(parts.reasoning is not None for _, parts in choices)
+        if (
+            sends_stop
+            and (chat or self._thinks)
+            and any(parts.was_stopped_early(one) for one, parts in choices)
+        ):
+            again = await self._ask(job, sends_stop=False)
+            if self._thinks:
+                return again
         # The server states only their sum.
         if isinstance(cost := getattr(getattr(reply, "usage", None), "completion_tokens", None), int):
             candidates = [replace(one, tokens=0 if at else cost) for at, one in enumerate(candidates)]
         return job, candidates
 
-    async def _send(self, job: list[Request], chat: bool, refused: set[str]) -> Any:
+    async def _send(self, job: list[Request], chat: bool, refused: set[str], sends_stop: bool) -> Any:
         limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
         body: dict[str, Any] = {
-            "model": self.name,
             "temperature": self._temperature,
             limit: self._decoding.max_tokens,
         }
         body["top_p"] = self._top_p  # also at 1, or a server would use the model's own default
-        if self._decoding.stop:
+        if sends_stop:
             body["stop"] = list(self._decoding.stop)
         if "n" not in refused and len(job) > 1:
             body["n"] = len(job)
@@ -99,14 +114,14 @@ class RemoteModel:
             body["seed"] = job[0].seed % 2**31
         if "logprobs" not in refused:
             body |= {"logprobs": True, "top_logprobs": ALTERNATIVES} if chat else {"logprobs": ALTERNATIVES}
+        body["extra_body"] = template_fields(self._decoding)
         if (prompt := job[0].prompt).is_continued and "continue_final_message" not in refused:
-            body["extra_body"] = CONTINUE
+            body["extra_body"] |= CONTINUE
         messages = prompt.conversation(self._decoding, has_template=True)
         return await self._connection.complete(self.name, prompt, messages, body)
 
-    def _candidate(self, choice: Any, chat: bool) -> Candidate:
-        text = (choice.message.content or getattr(choice.message, "refusal", None)) if chat else choice.text
-        cut_off = choice.finish_reason in ("length", "content_filter")
+    def _candidate(self, choice: Any, reply: Reply, chat: bool) -> Candidate:
+        cut_off = choice.finish_reason in ("length", "content_filter") and reply.text == reply.answer
         try:
             if chat:
                 steps = [
@@ -115,11 +130,21 @@ class RemoteModel:
             else:
                 tops = [list(top.values()) for top in choice.logprobs.top_logprobs]
                 steps = list(zip(choice.logprobs.token_logprobs, tops, strict=True))
+            if reply.reasoning is not None or reply.text != reply.answer:
+                tokens = [one.token for one in choice.logprobs.content] if chat else choice.logprobs.tokens
+                steps = steps[_of_answer(tokens, reply)]
             log_prob = sum(drawn for drawn, _ in steps) if steps else None
             draw_log_prob = sum(_tempered(*step, self._temperature) for step in steps)
-            return Candidate(text or "", log_prob, draw_log_prob, cut_off)
+            return Candidate(reply.text, log_prob, draw_log_prob, cut_off)
         except (AttributeError, TypeError, ValueError):  # it gives none, or none that can be used
-            return Candidate(text or "", cut_off=cut_off)
+            return Candidate(reply.text, cut_off=cut_off)
+
+
+def _of_answer(tokens: list[str], reply: Reply) -> slice:
+    """The tokens that wrote the answer and ended it. Raises a ValueError if they don't spell it."""
+    start, ends = "".join(tokens).rindex(reply.answer), list(accumulate(map(len, tokens)))
+    last = None if reply.text == reply.answer else bisect_right(ends, start + len(reply.text)) + 1
+    return slice(bisect_right(ends, start), last)
 
 
 def _tempered(drawn: float, likeliest: list[float], temperature: float) -> float:

@@ -131,7 +131,8 @@ def _spelled(record: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def _prompt(record: dict[str, Any], question: str | None, where: str) -> Prompt:
-    others = {name: value for name, value in record.items() if name not in (*_OF_QUESTION, *_OF_CANDIDATE)}
+    ours = *_OF_QUESTION, *_OF_CANDIDATE, *(["reasoning"] if "semtemp" in record else [])
+    others = {name: value for name, value in record.items() if name not in ours}
     own = next((record[name] for name in ("messages", "prompt", "question") if record.get(name)), None)
     prompt = Prompt(own or question or "", others, where)
     if question is not None and prompt.text.strip() != question.strip():
@@ -151,6 +152,6 @@ def _candidate(entry: object, where: str) -> Candidate:
             record.get("draw_log_prob"),
             cut_off=str(record.get("finish_reason")).strip().lower() == "length",
             tokens=len(tokens) if isinstance(tokens, list) else None,
-        )
+        ).without_reasoning()
     except ValueError as error:
         raise ValueError(f"{where}: {error}") from None

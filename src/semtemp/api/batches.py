@@ -55,7 +55,9 @@ class Batch:
         with progress(title, total, len(results or ())) if is_tracked else nullcontext() as tracker:
             for request, result in work(requests):
                 source = {SOURCE_SETTING: pools.digest(request.prompt_index)} if pools else {}
-                line = record(request, {name: get(result) for name, get in fields.items()}, settings | source)
+                named = str if results is None else results.name_for
+                values = {named(name): get(result) for name, get in fields.items()}
+                line = record(request, values, settings | source)
                 if results is None:
                     show(request, result, line)
                 else:

@@ -1,6 +1,7 @@
 """What `semtemp.load` returns: the one front over a model, its partitions and the loop."""
 
 import datetime
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -17,10 +18,11 @@ from semtemp.core.decoding import DEFAULT_BATCH_SIZE, DEFAULT_MAX_TOKENS, Decodi
 from semtemp.core.partition import Partition, as_partition, check_fit
 from semtemp.core.presets import find_preset
 from semtemp.core.prompts import Messages, Prompt
+from semtemp.core.reasoning import CUT_OFF_IN_PYTHON
 from semtemp.core.settings import DEFAULT_TEMPERATURE, Settings
 from semtemp.engine.requests import Request, fresh_seed, requests_for
 from semtemp.engine.running import Engine
-from semtemp.engine.steps import Completion, in_order
+from semtemp.engine.steps import Completion, Step, completions, in_order
 from semtemp.partitioning.cache import cached
 from semtemp.partitioning.methods import DEFAULT_METHOD
 from semtemp.partitioning.passages import read_passages
@@ -33,6 +35,7 @@ class Model:
 
     A prompt is text or a list of chat messages. `chat` is on when the model has a chat template. `system`
     is a system message for a prompt that has none, and `date` the day that the template takes for today.
+    `template_options` are the template's own variables, such as {"enable_thinking": False}.
     `seed` defaults to the sampler's; the same seed and prompt give the same text. Threads may share a model.
     """
 
@@ -84,6 +87,7 @@ class Model:
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
+        template_options: Mapping[str, Any] | None = None,
     ) -> Explanation:
         """The next token's leading categories under the model and under each kind of temperature."""
         semantic = Settings(
@@ -96,7 +100,9 @@ class Model:
         explainer = Explainer(partition, self._engine.tokenizer.vocabulary, *compared, categories, tokens)
         return next(
             explainer.of_prompts(
-                self._engine, [Prompt(prompt)], Formatting(chat=chat, system=system, date=date)
+                self._engine,
+                [Prompt(prompt)],
+                Formatting(chat=chat, system=system, date=date, template_options=template_options),
             )
         )
 
@@ -110,14 +116,21 @@ class Model:
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
+        template_options: Mapping[str, Any] | None = None,
         seed: int | None = None,
         logprobs: bool = False,
     ) -> Completion:
         """One continuation of `prompt`. With `logprobs`, it has `tokens`."""
         decoding = Decoding(
-            max_tokens=max_tokens, stop=stop, chat=chat, system=system, date=date, logprobs=logprobs
+            max_tokens=max_tokens,
+            stop=stop,
+            chat=chat,
+            system=system,
+            date=date,
+            template_options=template_options,
+            logprobs=logprobs,
         )
-        [completion] = self._engine.complete(*_work([prompt], 1, sampler, seed), decoding)
+        [completion] = completions(_noted(self._engine.steps(*_work([prompt], 1, sampler, seed), decoding)))
         return completion
 
     def generate_many(
@@ -131,6 +144,7 @@ class Model:
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
+        template_options: Mapping[str, Any] | None = None,
         seed: int | None = None,
         batch_size: int = DEFAULT_BATCH_SIZE,
         logprobs: bool = False,
@@ -142,11 +156,12 @@ class Model:
             chat=chat,
             system=system,
             date=date,
+            template_options=template_options,
             batch_size=batch_size,
             logprobs=logprobs,
         )
         work = _work([prompts] if isinstance(prompts, str) else prompts, n, sampler, seed)
-        return in_order(self._engine.complete(*work, decoding), n)
+        return in_order(completions(_noted(self._engine.steps(*work, decoding))), n)
 
     def stream(
         self,
@@ -158,12 +173,20 @@ class Model:
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
+        template_options: Mapping[str, Any] | None = None,
         seed: int | None = None,
     ) -> Iterator[str]:
         """The text of `generate`, in pieces as it is drawn."""
-        decoding = Decoding(max_tokens=max_tokens, stop=stop, chat=chat, system=system, date=date)
+        decoding = Decoding(
+            max_tokens=max_tokens,
+            stop=stop,
+            chat=chat,
+            system=system,
+            date=date,
+            template_options=template_options,
+        )
         steps = self._engine.steps(*_work([prompt], 1, sampler, seed), decoding)
-        return (step.text for step in steps if step.text)
+        return (step.text for step in _noted(steps) if step.text)
 
     def ask(
         self,
@@ -180,6 +203,7 @@ class Model:
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
+        template_options: Mapping[str, Any] | None = None,
         seed: int | None = None,
         batch_size: int = DEFAULT_BATCH_SIZE,
         **grouping: Any,
@@ -198,7 +222,13 @@ class Model:
             grouping=Grouping(**grouping),
         )
         decoding = Decoding(
-            max_tokens=max_tokens, stop=stop, chat=chat, system=system, date=date, batch_size=batch_size
+            max_tokens=max_tokens,
+            stop=stop,
+            chat=chat,
+            system=system,
+            date=date,
+            template_options=template_options,
+            batch_size=batch_size,
         )
         sampler, seed = _sampler_and_seed(sampler, seed)
         drawing = partial(draw, self._engine, sampler=sampler, decoding=decoding)
@@ -240,6 +270,13 @@ def partition_for(model: Model, given: Partition | None) -> Partition:
     tokenizer = model._engine.tokenizer
     check_fit(given, tokenizer.width, model.name, tokenizer.fingerprint)
     return given
+
+
+def _noted(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        if step.completion and step.completion.is_cut_in_reasoning:
+            warnings.warn(CUT_OFF_IN_PYTHON, stacklevel=1)
+        yield step
 
 
 def _work(

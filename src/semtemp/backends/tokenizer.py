@@ -1,6 +1,7 @@
 """Prompts to token ids and back. Each back end supplies its own tokenizer's few operations."""
 
 import datetime
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,8 +10,9 @@ from typing import Any
 from jinja2 import TemplateError
 
 from semtemp._util.errors import first_line
-from semtemp.core.decoding import Formatting
+from semtemp.core.decoding import Decoding, Formatting
 from semtemp.core.prompts import Messages, Prompt
+from semtemp.core.reasoning import UNMISTAKABLE, Markers, Splitter, markers_of
 from semtemp.core.spelling import spelt_bytes
 from semtemp.core.vocabulary import Fingerprint, Vocabulary, fingerprint
 
@@ -22,6 +24,8 @@ PIECE_LENGTH = 50_000
 TOKENS_PER_CUT = 100  # more than cutting a text in two can add
 # Marks where the assistant's unfinished message ends, inside what the template writes.
 OPEN_END = "semtemp0open0end"
+END_TOKENS = 64  # of a prompt: enough for the markers of an empty block of reasoning, byte by byte
+MAX_WARNINGS = 5
 AS_IT_IS = Formatting(chat=False)
 
 
@@ -38,6 +42,7 @@ class Tokenizer(ABC):
         self.model_name, self.width = model_name, width
         self.has_chat_template, self.prints_date = bool(chat_template), "strftime_now" in chat_template
         self._start_token, self._end_token = start_token, end_token
+        self._template_source, self._unused_options = chat_template, set[str]()
 
     @abstractmethod
     def tokenize(self, text: str, *, framed: bool = False) -> list[int]:
@@ -63,6 +68,7 @@ class Tokenizer(ABC):
 
     def encode(self, prompt: Prompt, formatting: Formatting, context_length: int | None = None) -> list[int]:
         """The prompt's tokens, which must leave room for one more in `context_length`."""
+        self._warn_of_unused(formatting)
         messages = prompt.conversation(formatting, self.has_chat_template)
         text = prompt.text if messages is None else self._chat_text(prompt, messages, formatting)
         most = min(context_length or MAX_PROMPT_TOKENS, MAX_PROMPT_TOKENS) - 1
@@ -77,6 +83,27 @@ class Tokenizer(ABC):
         if not tokens and not starts:
             raise ValueError(f"{prompt.where} is empty, and {self.model_name} has no start token; give text")
         return tokens or starts[:1]
+
+    def splitter(self, prompt: Prompt, decoding: Decoding, tokens: Sequence[int]) -> Splitter:
+        """For the reply to the prompt, whose `tokens` these are.
+
+        Any model may open a chat's reply with reasoning, but plain text only one that is known to think.
+        """
+        is_chat = prompt.conversation(decoding, self.has_chat_template) is not None
+        markers = self._chat_markers if is_chat else self._own_markers
+        end = "" if prompt.is_continued or not markers else self._end_of(tokens)
+        splitter = Splitter(markers, end, waits=bool(self._own_markers) or not decoding.stop)
+        if prompt.is_continued:
+            splitter.go_on_from(prompt.text)
+        return splitter
+
+    def closing_tokens(self, prompt: Sequence[int]) -> list[int]:
+        """Those that close the reasoning which the prompt leaves open, so that the answer comes next."""
+        markers = self._chat_markers if self.has_chat_template else self._own_markers
+        text = Splitter(markers, self._end_of(prompt)).closing()
+        # A text that is read alone can gain a space in front.
+        anchor, joined = self.tokenize("\n"), self.tokenize("\n" + text)
+        return joined[len(anchor) :] if joined[: len(anchor)] == anchor else self.tokenize(text)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -112,6 +139,27 @@ class Tokenizer(ABC):
     def _opens_with_start_token(self) -> bool:
         return self.tokenize("a", framed=True)[:1] == [self._start_token]
 
+    @cached_property
+    def _own_markers(self) -> tuple[Markers, ...]:
+        def is_token(text: str) -> bool:
+            return any(self.decode([one], with_control_tokens=True) == text for one in self.tokenize(text))
+
+        return markers_of(self._template_source, is_token)
+
+    @cached_property
+    def _chat_markers(self) -> tuple[Markers, ...]:
+        return tuple(dict.fromkeys(self._own_markers + UNMISTAKABLE))
+
+    def _end_of(self, prompt: Sequence[int]) -> str:
+        return self.decode(prompt[-END_TOKENS:], with_control_tokens=True)
+
+    def _warn_of_unused(self, formatting: Formatting) -> None:
+        """It is no error, since one command may be run on several models."""
+        for name in set(formatting.template_options or ()) - self._unused_options:
+            if name not in self._template_source and len(self._unused_options) < MAX_WARNINGS:
+                self._unused_options.add(name)
+                print(f"warning: no chat template of {self.model_name} uses {name!a}", file=sys.stderr)
+
     def _surely_exceeds(self, text: str, most: int) -> bool:
         counted = 0
         for start in range(0, len(text) if len(text) > PIECE_LENGTH else 0, PIECE_LENGTH):
@@ -135,9 +183,12 @@ class Tokenizer(ABC):
         today = datetime.datetime.fromisoformat(str(formatting.date or datetime.date.today()))
         try:
             text = self.render(
-                messages, add_generation_prompt=not prompt.is_continued, strftime_now=today.strftime
+                messages,
+                add_generation_prompt=not prompt.is_continued,
+                strftime_now=today.strftime,
+                **formatting.template_options or {},
             )
-        except TemplateError as error:
+        except (TemplateError, ArithmeticError, LookupError, RecursionError, TypeError) as error:
             raise ValueError(f"{prompt.where}: the chat template refuses it: {first_line(error)}") from error
         if prompt.is_continued and OPEN_END not in text:
             raise ValueError(f"{prompt.where}: the chat template leaves out the assistant's last message")

@@ -1,7 +1,7 @@
 """semtemp ask"""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
 from functools import partial
@@ -22,7 +22,7 @@ from semtemp.api.model import engine_of
 from semtemp.cli import options
 from semtemp.cli.flags import Flags, with_flags
 from semtemp.cli.inputs import Inputs
-from semtemp.cli.terminal import print_json, print_table, printable
+from semtemp.cli.terminal import note_cut_reasoning, print_json, print_table, printable
 from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import DEFAULT_TEMPERATURE, SEMANTIC_SETTINGS, Settings
@@ -132,7 +132,15 @@ def ask(
             source, answering = Drawing(asking, settings, decoding, total == 1).remote(remote)
         run = {"command": "ask", **choosing.as_json(), "seed": batch.seed, **source, **loading.recorded}
         requests = requests_for(prompts, 1, batch.seed)
-        batch.run("Asking", run, requests, total, answering, _fields(), show, pools)
+        batch.run("Asking", run, requests, total, partial(_noted, answering), _fields(), show, pools)
+
+
+def _noted(answering: Answering, requests: Iterable[Request]) -> Iterator[tuple[Request, Answer]]:
+    cut = 0
+    for request, answer in answering(requests):
+        cut += answer.cut_in_reasoning
+        yield request, answer
+    note_cut_reasoning(cut, "candidate")
 
 
 def _fields() -> dict[str, Callable[[Answer], object]]:

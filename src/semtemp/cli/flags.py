@@ -6,6 +6,7 @@ type is a `Bundle` gets the flags that are its fields. Either is handed to the c
 
 import functools
 import inspect
+import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
@@ -96,20 +97,37 @@ def _bundle(kind: type, values: dict[str, Any]) -> Any:
     return kind(**values)
 
 
-def _pairs(setting: Setting, texts: list[str]) -> dict[str, float]:
-    pairs: dict[str, float] = {}
+def _pairs(setting: Setting, texts: list[str]) -> dict[str, Any]:
+    pairs: dict[str, Any] = {}
     for text in texts:
-        name, _, number = text.rpartition("=")
-        try:
-            value = float(number if name else "")
-        except ValueError:
-            raise ValueError(f"{setting.flag} must be NAME=TEMPERATURE, such as 7=0, got {text!r}") from None
-        if pairs.setdefault(name, value) is not value:
+        name, value = (_temperature if get_args(setting.kind)[1] is float else _variable)(setting, text)
+        if name in pairs:
             raise ValueError(f"{setting.flag} names {name!r} twice; keep one")
+        pairs[name] = value
     return pairs
+
+
+def _temperature(setting: Setting, text: str) -> tuple[str, Any]:
+    name, _, number = text.rpartition("=")
+    try:
+        return name, float(number if name else "")
+    except ValueError:
+        raise ValueError(f"{setting.flag} must be NAME=TEMPERATURE, such as 7=0, got {text!r}") from None
+
+
+def _variable(setting: Setting, text: str) -> tuple[str, Any]:
+    """The value is JSON, or else text. True and false may have any case: the text "False" is true."""
+    name, sign, value = (part.strip() for part in text.partition("="))
+    if not sign:
+        raise ValueError(f"{setting.flag} must be NAME=VALUE, such as enable_thinking=false, got {text!r}")
+    try:
+        return name, json.loads(value.lower() if value.lower() in ("true", "false") else value)
+    except (RecursionError, ValueError):
+        return name, value
 
 
 def _in_flags(message: str, names: list[str]) -> str:
     """Name the flag, not the Python argument. A plain word is a setting's name only at the start."""
     known = "|".join(rf"(?<![\w'-]){name}\b" if "_" in name else rf"^{name}\b(?!\[)" for name in names)
+    message = message.replace("template_options", "--template-option")
     return re.sub(known, lambda name: "-" * min(len(name[0]), 2) + name[0].replace("_", "-"), message)

@@ -14,11 +14,13 @@ from semtemp.api.model import engine_of
 from semtemp.cli import options
 from semtemp.cli.flags import Flags, with_flags
 from semtemp.cli.inputs import Inputs, PromptText
-from semtemp.cli.terminal import print_json, print_table, printable
+from semtemp.cli.terminal import note_cut_reasoning, print_json, print_reasoning, print_table, printable
 from semtemp.core.decoding import Decoding
 from semtemp.engine.requests import MAX_SAMPLES, Request, requests_for
 from semtemp.engine.steps import Completion, Step, in_order
 from semtemp.runs.results import Record
+
+REASONING_STARTS, REASONING_ENDS = "[reasoning]\n", "\n[answer]\n"
 
 
 @with_flags
@@ -69,9 +71,14 @@ def generate(
             _stream(source.steps(requests, decoding), is_chat)
             return
 
+        cut = 0
+
         def work(requests: Iterable[Request]) -> Iterator[tuple[Request, Completion]]:
+            nonlocal cut
             finished = source.complete(requests, decoding)
-            return ((one.request, one) for one in (finished if out.output else in_order(finished, n)))
+            for one in finished if out.output else in_order(finished, n):
+                cut += one.is_cut_in_reasoning
+                yield one.request, one
 
         def show(request: Request, completion: Completion, line: Record) -> None:
             if out.as_json:
@@ -80,27 +87,39 @@ def generate(
             if not is_single:
                 print(f"--- prompt {request.prompt_index}, sample {request.sample_index}")
             quoted = "" if is_single else f"> {request.prompt.text}\n"
-            print(printable((quoted if is_chat else request.prompt.text) + completion.text))
+            print(printable(quoted if is_chat else request.prompt.text), end="")
+            if completion.reasoning:
+                print_reasoning(REASONING_STARTS + completion.reasoning, REASONING_ENDS)
+            print(printable(completion.text))
             _show_tokens(completion)
 
         batch.run("Generating", run, requests, count * n if count else None, work, _fields(decoding), show)
+        note_cut_reasoning(cut, "sample")
 
 
 def _fields(decoding: Decoding) -> dict[str, Callable[[Completion], object]]:
     fields: dict[str, Callable[[Completion], object]]
-    fields = {name: attrgetter(name) for name in ("text", "token_ids", "finish_reason")}
+    fields = {name: attrgetter(name) for name in ("text", "token_ids", "finish_reason", "reasoning")}
     if decoding.logprobs:
         fields["tokens"] = lambda completion: list(map(asdict, completion.tokens or ()))
     return fields
 
 
 def _stream(steps: Iterable[Step], is_chat: bool) -> None:
+    is_reasoning = False
     for place, step in enumerate(steps):  # nothing is printed until the model has accepted the prompt
-        opening = "" if place or is_chat else step.request.prompt.text
-        print(printable(opening + step.text), end="", flush=True)
+        print(printable("" if place or is_chat else step.request.prompt.text), end="")
+        if step.reasoning:
+            print_reasoning(step.reasoning if is_reasoning else REASONING_STARTS + step.reasoning)
+            is_reasoning = True
+        if is_reasoning and (step.text or step.completion):
+            print_reasoning(REASONING_ENDS)
+            is_reasoning = False
+        print(printable(step.text), end="", flush=True)
         if step.completion:
             print()
             _show_tokens(step.completion)
+            note_cut_reasoning(step.completion.is_cut_in_reasoning, "sample")
 
 
 def _show_tokens(completion: Completion) -> None:

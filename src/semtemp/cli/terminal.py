@@ -1,6 +1,7 @@
 """Showing users' and models' text, which must never act on the terminal."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from semtemp._util.files import to_json
+from semtemp.core.reasoning import CUT_OFF_IN_FLAGS
 
 # Control characters but tab and newline, and the overrides of text direction.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -22,6 +24,17 @@ def printable(text: str) -> str:
 
 def print_json(record: dict[str, Any]) -> None:
     print(to_json(record))
+
+
+def print_reasoning(text: str, end: str = "") -> None:
+    """On the error stream and dimmed, so that what is piped on is the answer alone."""
+    sys.stdout.flush()
+    Console(stderr=True).print(Text(printable(text), "dim"), end=end, soft_wrap=True)
+
+
+def note_cut_reasoning(count: int, noun: str) -> None:
+    if count:
+        print(f"In {count:,} {noun}{'s' * (count > 1)}, {CUT_OFF_IN_FLAGS}.", file=sys.stderr)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

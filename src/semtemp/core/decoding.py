@@ -1,8 +1,9 @@
 """The settings of a run that are not the sampler's: how a prompt is laid out, and where a sample ends."""
 
 import datetime
+import json
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,10 @@ from semtemp.core.declaring import Group, count, setting, switch, text
 
 DEFAULT_MAX_TOKENS = 128
 DEFAULT_BATCH_SIZE = 16
+# What semtemp gives a template itself, and the arguments of transformers that would never reach one.
+_NO_OPTIONS = """add_generation_prompt chat_template continue_final_message conversation conversations
+    day_codes max_length messages padding return_assistant_tokens_mask return_dict return_tensors self
+    strftime_now tokenize tokenizer_kwargs truncation"""
 
 
 def _day(name: str, value: object) -> str:
@@ -19,6 +24,18 @@ def _day(name: str, value: object) -> str:
     except ValueError:
         raise SettingError(f"{name} must be a day such as 2026-01-31, got {reprlib.repr(value)}") from None
     return day.isoformat()[:10]
+
+
+def _options(name: str, value: object) -> dict[str, Any] | None:
+    if not isinstance(value, Mapping):
+        raise SettingError(f'{name} must be such as {{"enable_thinking": False}}, got {reprlib.repr(value)}')
+    for key in value:
+        if not isinstance(key, str) or not key.isidentifier() or key in _NO_OPTIONS.split():
+            raise SettingError(f"{name} cannot set {reprlib.repr(key)}; name a variable of the chat template")
+    try:
+        return dict(json.loads(json.dumps(dict(value), allow_nan=False, ensure_ascii=False).encode())) or None
+    except (RecursionError, TypeError, ValueError):
+        raise SettingError(f"{name} must hold only what JSON can, got {reprlib.repr(value)}") from None
 
 
 def _stops(name: str, value: object) -> tuple[str, ...]:
@@ -37,11 +54,21 @@ class Formatting(Group):
     date: datetime.date | str | None = setting(
         None, "The day that a chat template takes for today. [default: today]", str, _day, metavar="DAY"
     )
+    template_options: Mapping[str, Any] | None = setting(
+        None,
+        "A variable of the chat template, such as enable_thinking=false. Repeatable.",
+        dict[str, Any],
+        _options,
+        metavar="NAME=VALUE",
+        flag="--template-option",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.system is not None and self.chat is False:
             raise SettingError("system needs the chat template; use that, or put its text in the prompt")
+        if self.template_options and self.chat is False:
+            raise SettingError("template_options needs the chat template; turn chat on, or drop it")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +83,11 @@ class Decoding(Formatting):
     def recorded(self, has_chat_template: bool) -> dict[str, Any]:
         """What a result depends on, for the file that holds it."""
         chat = has_chat_template if self.chat is None else self.chat
-        optional = {"system": self.system, "date": self.date, "logprobs": self.logprobs or None}
+        optional: dict[str, Any] = {
+            "system": self.system,
+            "date": self.date,
+            "logprobs": self.logprobs or None,
+        }
+        optional |= {"template_options": self.template_options}
         given = {name: value for name, value in optional.items() if value is not None}
         return {"max_tokens": self.max_tokens, "stop": self.stop, "chat": chat, **given}

@@ -38,6 +38,9 @@ class Completion:
     `token_ids` holds every token drawn, also an end token or those of a stop string, which `text` leaves
     out. `finish_reason` is "stop" after either of those, and otherwise "length". `tokens` has an entry for
     each id if `logprobs` was asked for, and is None otherwise.
+
+    `reasoning` is what a thinking model wrote before its answer, or None. It is no part of `text`. The first
+    `reasoning_tokens` of the ids are its own and its markers'; a server's are not counted.
     """
 
     text: str
@@ -45,6 +48,14 @@ class Completion:
     finish_reason: FinishReason
     request: Request = field(repr=False, compare=False)
     tokens: list[Token] | None = field(default=None, repr=False, compare=False)
+    reasoning: str | None = field(default=None, repr=False)
+    reasoning_tokens: int = field(default=0, repr=False, compare=False)
+
+    @property
+    def is_cut_in_reasoning(self) -> bool:
+        """Whether the tokens ran out before the answer began."""
+        has_thought = bool(self.reasoning or self.reasoning_tokens)
+        return has_thought and self.finish_reason == "length" and not self.text
 
     @property
     def prompt(self) -> str | Messages:
@@ -69,11 +80,12 @@ class Step:
     job: Job
     id: int
     piece: str  # the characters that the token completes
-    text: str  # what a stream may show now: text that could start a stop string comes later, or never
+    text: str  # what a stream may show of the answer now: what could start a stop string comes later
     sampler: Sampler  # the job's, unless a rule chose another
     logits: Array  # [V], the model's, and not to be changed; None for a forced token
     ruled_logits: Array  # [V], as the job's rules left them for the sampler
     completion: Completion | None = None  # on a job's last step
+    reasoning: str = ""  # what it may show of the reasoning, which all comes before the answer
 
     @property
     def request(self) -> Request:

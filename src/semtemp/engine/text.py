@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from semtemp.backends.tokenizer import INCOMPLETE, Tokenizer
+from semtemp.core.reasoning import Unit, text_of
 
 
 class TextStream:
@@ -42,18 +43,18 @@ class StopFilter:
 
     def __init__(self, stops: Sequence[str]) -> None:
         self.stopped, self._stops = False, stops
-        self._held: list[tuple[str, bool]] = []  # a character and True, or a control token's name and False
+        self._held: list[Unit] = []
 
-    def add(self, text: str, control_name: str, *, is_last: bool) -> str:
-        """What is safe to show after `text` and then the control token, if there is one."""
+    def add(self, new: list[Unit], *, is_last: bool) -> str:
+        """What is now safe to show."""
         if not self._stops:
-            return text
-        self._held += [(character, True) for character in text] + [(control_name, False)] * bool(control_name)
+            return text_of(new)
+        self._held += new
         whole, begun = zip(*map(self._find, self._stops), strict=True)
         self.stopped = min(whole) < len(self._held)
         safe = min(whole if self.stopped or is_last else begun)
         shown, self._held = self._held[:safe], self._held[safe:]
-        return "".join(unit for unit, is_text in shown if is_text)
+        return text_of(shown)
 
     def _find(self, stop: str) -> tuple[int, int]:
         """Where in the held text `stop` begins, and where it may yet turn out to; else the text's end."""

@@ -130,8 +130,12 @@ class Table:
         return bool(cell.replace("\r\n", "\n") == as_text(value).replace("\r\n", "\n"))
 
     def widened(self, record: Record) -> "Layout":
-        """The table with a column for each of the record's fields."""
-        known = {*self._columns, RUN_FIELD}
+        """The table with a column for each of the record's fields. It is not rewritten for an empty one."""
+        known = {
+            *self._columns,
+            RUN_FIELD,
+            *(name for name in record if self._columns and record[name] is None),
+        }
         if not (new := [name for name in record if name not in known]):
             return self
         columns = [*(name for name in self._columns if name != RUN_FIELD), *new, RUN_FIELD]

@@ -46,6 +46,8 @@ class ResultFile:
         self._file = path.open("ab", buffering=0)
         self.run: Record | None = None  # the settings of the rows that were already there
         self._count, self._last, self._is_sorted = 0, (-1, -1), True
+        # Results' fields that are newer than the file, whose rows hold a prompt's own field under that name.
+        self._taken: set[str] = set()
         self._index = scratch_database(f"CREATE TABLE rows {_PLACES}")
 
     def __len__(self) -> int:
@@ -103,6 +105,9 @@ class ResultFile:
                 f"{self._path}, line {span.line}: holds a result of {reprlib.repr(prompt)}, which is past "
                 f"the last of this run's {current + 1:,} prompts; put it back, or name another output file"
             )
+
+    def name_for(self, result_field: str) -> str:
+        return f"output_{result_field}" if result_field in self._taken else result_field
 
     def write(self, row: Record) -> None:
         if (layout := self._layout.widened(row)) is not self._layout:
@@ -164,6 +169,9 @@ class ResultFile:
         self._note(row, span.offset, len(span.data + missing))
 
     def _check_prompt(self, request: Request, stored: Record, result_fields: Collection[str]) -> None:
+        shared = {*result_fields} & request.prompt.fields.keys() & stored.keys()
+        self._taken |= {name for name in shared if f"input_{name}" not in stored}
+        result_fields = list(map(self.name_for, result_fields))
         now = record(request, {name: None for name in result_fields if name in stored}, {})
         unchecked = {*INDEX_FIELDS, RUN_FIELD, *(name for name in result_fields if name in stored)}
         for name in now | stored:

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ from semtemp.analysis.sweep.store import Store, key_of
 from semtemp.analysis.sweep.trials import Trial
 from semtemp.core.decoding import Decoding
 from semtemp.core.partition import Partition
+from semtemp.core.reasoning import CUT_OFF_IN_FLAGS
 from semtemp.core.settings import Settings
 from semtemp.engine.requests import Request
 from semtemp.engine.steps import Completion
@@ -24,6 +26,7 @@ class Sample:
     tokens: int
     entropy: float | None = None
     distortion: float | None = None
+    is_cut_in_reasoning: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,16 @@ def draw_samples(
         with progress("Sampling", len(tasks), len(samples)) as tracker:
             for task, completion, measured in drawer.draw(missing, decoding):
                 fields = {name: getattr(completion, name) for name in ("text", "token_ids", "finish_reason")}
+                fields |= {"reasoning": completion.reasoning} if completion.reasoning else {}
                 line = {"prompt": completion.prompt, **fields, **measured, "run": runs[task.candidate]}
                 store.put("samples", {key(task): (value := json.dumps(line))})
                 samples[key(task)] = _sample(value)
                 tracker.advance()
+    if cut := sum(one.is_cut_in_reasoning for one in samples.values()):
+        message = f"of {len(samples):,} samples, {CUT_OFF_IN_FLAGS}"
+        if cut == len(samples):
+            raise ValueError(f"there is nothing to compare: in all {message}")
+        print(f"In {cut:,} {message}.", file=sys.stderr)
     return [
         [[samples[key(Task(candidate, request))] for request in trial.requests] for trial in trials]
         for candidate in range(len(runs))
@@ -85,4 +94,5 @@ def draw_samples(
 
 def _sample(value: str) -> Sample:
     line = json.loads(value)
-    return Sample(line["text"], len(line["token_ids"]), line.get("entropy"), line.get("distortion"))
+    is_cut = "reasoning" in line and not line["text"] and line["finish_reason"] == "length"
+    return Sample(line["text"], len(line["token_ids"]), line.get("entropy"), line.get("distortion"), is_cut)

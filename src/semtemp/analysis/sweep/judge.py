@@ -86,6 +86,7 @@ def _tokens(
     if chat and not tokenizer.has_chat_template:
         prompt, chat = Prompt("".join(f"{message['content']}\n\n" for message in prompt.messages)), False
     context = tokenizer.encode(prompt, Formatting(chat=chat))
+    context += tokenizer.closing_tokens(context)  # the texts are answers, and not the judge's reasoning
     rows = list(_continuations(judge, "" if chat else prompt.text[-100:], texts))
     if (room := judge.backend.context_length or math.inf) < len(context) + max(map(len, rows)):
         rows = [row[: int(room) // 2] for row in rows]

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from jinja2 import Template, TemplateError
+from jinja2 import Template
 
 from semtemp._util.arrays import Integers
 from semtemp.backends.llamacpp.file import GgufFile
@@ -29,10 +29,10 @@ NAMED_TOKENS = {
 class GgufTokenizer(Tokenizer):
     def __init__(self, file: GgufFile) -> None:
         self._file, self._vocabulary = file, file.vocabulary
-        self._source = file.value("tokenizer.chat_template") or ""
+        source = file.value("tokenizer.chat_template") or ""
         ends = llama.llama_vocab_bos(self._vocabulary), llama.llama_vocab_eos(self._vocabulary)
         start, end = (token if 0 <= token < file.width else None for token in ends)
-        super().__init__(file.name, file.width, self._source, start, end)
+        super().__init__(file.name, file.width, source, start, end)
         self._bytes: dict[int, bytes] = {}
 
     def tokenize(self, text: str, *, framed: bool = False) -> list[int]:
@@ -50,10 +50,7 @@ class GgufTokenizer(Tokenizer):
 
     def render(self, messages: Messages, **variables: Any) -> str:
         given = {"messages": list(messages), "tools": None, "documents": None, **self._named_tokens}
-        try:
-            return self._template.render(given | variables)
-        except (ArithmeticError, LookupError, RecursionError, TypeError) as error:
-            raise TemplateError(str(error)) from error
+        return self._template.render(given | variables)
 
     @cached_property
     def token_ids(self) -> dict[str, int]:
@@ -79,7 +76,7 @@ class GgufTokenizer(Tokenizer):
 
     @cached_property
     def _template(self) -> Template:
-        return compiled(self._source)
+        return compiled(self._template_source)
 
     @cached_property
     def _named_tokens(self) -> dict[str, str]:

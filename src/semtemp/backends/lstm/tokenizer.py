@@ -9,11 +9,10 @@ import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
 from semtemp.backends.lstm.folder import END_OF_LINE, UNKNOWN
+from semtemp.backends.tokenizer import MAX_WARNINGS
 from semtemp.backends.transformers.tokenizer import TransformersTokenizer
 from semtemp.core.decoding import Formatting
 from semtemp.core.prompts import Prompt
-
-MAX_WARNINGS = 5
 
 
 class WordTokenizer(TransformersTokenizer):

@@ -17,6 +17,7 @@ from semtemp.engine.remote.connection import (
     open_connection,
     openai,
 )
+from semtemp.engine.remote.replies import parted, template_fields
 from semtemp.engine.requests import Request
 from semtemp.engine.steps import Completion
 from semtemp.integrations.vllm.arguments import REFUSAL, Arguments
@@ -74,13 +75,28 @@ class Server:
 
     async def _ask(self, request: Request, arguments: Arguments, decoding: Decoding) -> Completion:
         prompt = request.prompt
+        chat = prompt.conversation(decoding, self.has_chat_template) is not None
+        choice = await self._choice(request, arguments, decoding, list(decoding.stop))
+        reply = parted(choice, prompt, chat, decoding)
+        if decoding.stop and (chat or reply.reasoning is not None) and reply.was_stopped_early(choice):
+            longer = await self._choice(request, arguments, decoding, [])
+            if (whole := parted(longer, prompt, chat, decoding)).reasoning is not None:
+                choice, reply = longer, whole
+        reason = "stop" if reply.text != reply.answer else choice.finish_reason
+        return Completion(reply.text, choice.token_ids, reason, request, reasoning=reply.reasoning or None)
+
+    async def _choice(
+        self, request: Request, arguments: Arguments, decoding: Decoding, stop: list[str]
+    ) -> Any:
+        prompt = request.prompt
         messages = prompt.conversation(decoding, self.has_chat_template)
+        extra = template_fields(decoding) | (CONTINUE if prompt.is_continued else {})
         kwargs = kwargs_for(
             arguments,
             max_tokens=min(decoding.max_tokens, self._context_length or decoding.max_tokens),
-            stop=list(decoding.stop),
+            stop=stop,
             seed=request.seed,
-            extra_body={"return_token_ids": True, **(CONTINUE if prompt.is_continued else {})},
+            extra_body={"return_token_ids": True, **extra},
         )
         send = partial(self._connection.complete, self.model_name, prompt, messages, kwargs)
         with self._connection.explaining(f"{prompt.where}: "):
@@ -91,8 +107,7 @@ class Server:
                 choice = (await send()).choices[0]
         if choice.finish_reason not in ("stop", "length"):
             raise ValueError(f"{prompt.where}: {self._url} ended it with {choice.finish_reason!r}; run again")
-        text = choice.text if messages is None else choice.message.content
-        return Completion(text or "", choice.token_ids, choice.finish_reason, request)
+        return choice
 
 
 @contextmanager
