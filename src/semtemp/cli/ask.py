@@ -145,6 +145,7 @@ def _noted(answering: Answering, requests: Iterable[Request]) -> Iterator[tuple[
 
 def _fields() -> dict[str, Callable[[Answer], object]]:
     plain = {name: attrgetter(name) for name in ("abstained", *(one.name for one in fields(Answer)))}
+    del plain["cut_in_reasoning"]  # such a candidate is counted as empty and as cut off
     return {**plain, "meanings": lambda answer: list(map(asdict, answer.meanings))}
 
 
