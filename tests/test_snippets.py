@@ -18,6 +18,8 @@ NAME = "it's $(days)"
         Settings(),
         Settings(temperature=math.inf, top_k=10, min_p=1e-7, truncate="before"),
         Settings(category_temperature=0, token_temperature=1 / 3, overrides={NAME: 0.123456789}, top_p=0.9),
+        Settings(dry_multiplier=0.8, dry_sequence_breakers=["\n", "'", "inf"], protect=["end", NAME]),
+        Settings(presence_penalty=-0.5, repeat_last_n=-1, xtc_probability=0.5, top_n_sigma=1, protect=[]),
     ],
 )
 def test_each_form_gives_the_settings_back(cli, tiny_folder, tmp_path, settings):

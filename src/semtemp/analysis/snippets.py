@@ -4,7 +4,7 @@ import math
 import shlex
 from typing import Any
 
-from semtemp.core.settings import DEFAULT_TRUNCATE, Settings
+from semtemp.core.settings import DEFAULT_TRUNCATE, NOTHING, Settings
 from semtemp.integrations.vllm.arguments import Arguments
 from semtemp.integrations.vllm.requests import kwargs_for
 
@@ -19,6 +19,9 @@ def as_flags(settings: Settings) -> str:
                     "--override",
                     f"{key if isinstance(key, str) else f'category:{key}'}={temperature}",
                 ]
+        elif isinstance(value, tuple):
+            items = [item if isinstance(item, str) else f"category:{item}" for item in value] or [NOTHING]
+            words += [word for item in items for word in (f"--{name.replace('_', '-')}", item)]
         else:
             words += [f"--{name.replace('_', '-')}", str(value).removesuffix(".0")]
     return shlex.join(words)
@@ -30,10 +33,12 @@ def as_python(settings: Settings, partition: str = "model.partition()") -> str:
     def literal(value: Any) -> str:
         if isinstance(value, dict):
             return "{" + ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, tuple):
+            return repr(list(value))
         return 'float("inf")' if value == math.inf else repr(value)
 
     arguments = [f"{name}={literal(value)}" for name, value in _worth_saying(settings).items()]
-    return f"semtemp.Sampler({', '.join([partition] * bool(settings.semantic) + arguments)})"
+    return f"semtemp.Sampler({', '.join([partition] * settings.needs_partition + arguments)})"
 
 
 def as_vllm_request(settings: Settings, partition: str | None = None) -> dict[str, Any]:

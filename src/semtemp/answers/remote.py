@@ -34,8 +34,9 @@ class RemoteModel:
             raise SettingError(
                 f"a server takes only temperature and top_p for the candidates; drop {min(unsupported)}"
             )
-        if decoding.date:
-            raise SettingError("date is for a local model; drop it, or the server")
+        for local in "date", "ban":
+            if getattr(decoding, local):
+                raise SettingError(f"{local} is for a local model; drop it, or the server")
         self._temperature, self._top_p = or_default(settings.temperature), settings.top_p or 1.0
         if settings.truncate != "after" or self._temperature == math.inf:
             raise ValueError("with a server, the temperature must be finite, and truncate must be 'after'")

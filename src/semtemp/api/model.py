@@ -36,6 +36,7 @@ class Model:
     A prompt is text or a list of chat messages. `chat` is on when the model has a chat template. `system`
     is a system message for a prompt that has none, and `date` the day that the template takes for today.
     `template_options` are the template's own variables, such as {"enable_thinking": False}.
+    `ban` holds phrases that never appear in the text, in any letter case.
     `seed` defaults to the sampler's; the same seed and prompt give the same text. Threads may share a model.
     """
 
@@ -53,7 +54,9 @@ class Model:
     def preset(self, name: str, *, seed: int | None = None, **changes: Any) -> Sampler:
         """A sampler with named settings and their partition. Other keywords replace single settings."""
         preset = find_preset(name)
-        return Sampler(self.partition(preset.method), **preset.changed(**changes).given(), seed=seed)
+        settings = preset.changed(**changes)
+        method = preset.method or (DEFAULT_METHOD if settings.needs_partition else None)
+        return Sampler(self.partition(method) if method else None, **settings.given(), seed=seed)
 
     def score_partitions(
         self,
@@ -113,6 +116,7 @@ class Model:
         *,
         max_tokens: int = DEFAULT_MAX_TOKENS,
         stop: str | Sequence[str] = (),
+        ban: str | Sequence[str] = (),
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
@@ -124,6 +128,7 @@ class Model:
         decoding = Decoding(
             max_tokens=max_tokens,
             stop=stop,
+            ban=ban,
             chat=chat,
             system=system,
             date=date,
@@ -141,6 +146,7 @@ class Model:
         n: int = 1,
         max_tokens: int = DEFAULT_MAX_TOKENS,
         stop: str | Sequence[str] = (),
+        ban: str | Sequence[str] = (),
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
@@ -153,6 +159,7 @@ class Model:
         decoding = Decoding(
             max_tokens=max_tokens,
             stop=stop,
+            ban=ban,
             chat=chat,
             system=system,
             date=date,
@@ -170,6 +177,7 @@ class Model:
         *,
         max_tokens: int = DEFAULT_MAX_TOKENS,
         stop: str | Sequence[str] = (),
+        ban: str | Sequence[str] = (),
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
@@ -180,6 +188,7 @@ class Model:
         decoding = Decoding(
             max_tokens=max_tokens,
             stop=stop,
+            ban=ban,
             chat=chat,
             system=system,
             date=date,
@@ -200,6 +209,7 @@ class Model:
         early_stop: bool = True,
         max_tokens: int = DEFAULT_ANSWER_TOKENS,
         stop: str | Sequence[str] = (),
+        ban: str | Sequence[str] = (),
         chat: bool | None = None,
         system: str | None = None,
         date: datetime.date | str | None = None,
@@ -224,6 +234,7 @@ class Model:
         decoding = Decoding(
             max_tokens=max_tokens,
             stop=stop,
+            ban=ban,
             chat=chat,
             system=system,
             date=date,

@@ -10,11 +10,13 @@ import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 from typer import Option
 
 from semtemp._util.errors import SettingError
+from semtemp.cli.phrases import with_file
 from semtemp.core.declaring import Group, Setting, declared
 
 
@@ -46,9 +48,16 @@ class Flags:
             kind = list[str] if get_origin(one.kind) is dict else one.kind
             option = Option(*names, metavar=one.metavar, help=text)
             found.append(_keyword(name, Annotated[kind | None, option], default))
+            if one.file_help:
+                option = Option(metavar="FILE", help=one.file_help)
+                found.append(_keyword(f"{name}_file", Annotated[Path | None, option], None))
         return found
 
     def given(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        values = dict(values)
+        for name, one in self.settings.items():
+            if one.file_help:
+                values[name] = with_file(name, one, values[name], values[f"{name}_file"])
         return {
             name: _pairs(one, values[name]) if get_origin(one.kind) is dict else values[name]
             for name, one in self.settings.items()

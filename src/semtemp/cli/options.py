@@ -11,6 +11,7 @@ from semtemp.api.model import Model, load, partition_for
 from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli.flags import Bundle, Flags
 from semtemp.cli.terminal import printable
+from semtemp.core.lexicon import KINDS
 from semtemp.core.partition import Partition
 from semtemp.core.presets import PRESETS, Preset, find_preset
 from semtemp.core.settings import Settings
@@ -84,15 +85,19 @@ class Sampling(Bundle):
 
     def sampler(self, model: Model, settings: Settings) -> Sampler:
         partition = Partition.load(self.partition_file) if self.partition_file else None
-        if self.preset and partition is None:
+        if self.preset and self.preset.method and partition is None:
             partition = model.partition(self.preset.method)
-        if settings.semantic or partition:
-            describe_overrides(partition := partition_for(model, partition), settings)
-        return Sampler(partition, **settings.given())
+        if not (settings.needs_partition or partition):
+            return Sampler(**settings.given())
+        sampler = Sampler(partition := partition_for(model, partition), **settings.given())
+        describe_overrides(partition, settings)
+        return sampler
 
     @property
     def served_partition(self) -> Path | None:
-        return self.partition_file or (Path(self.preset.method) if self.preset else None)
+        return self.partition_file or (
+            Path(self.preset.method) if self.preset and self.preset.method else None
+        )
 
 
 @dataclass
@@ -109,8 +114,10 @@ class Output(Bundle):
 
 def describe_overrides(partition: Partition, settings: Settings) -> None:
     """A word's category can hold much more than the user had in mind, so say what it does."""
-    for key, temperature in (settings.overrides or {}).items():
+    effects = [(key, f"Temperature {t:g}") for key, t in (settings.overrides or {}).items()]
+    effects += [(key, "Protection") for key in settings.protect or () if key not in KINDS]
+    for key, effect in effects:
         [row] = categories_of(partition, [f"category:{partition.find(key)}"], None, 6)
         such_as = " ".join(map(repr, row["tokens"]))
-        note = f"Temperature {temperature:g} for {key!r}: {row['size']:,} tokens, such as {such_as}"
+        note = f"{effect} for {key!r}: {row['size']:,} tokens, such as {such_as}"
         print(printable(note), file=sys.stderr)

@@ -22,6 +22,7 @@ class Setting:
     check: Check
     metavar: str | None = None
     flag: str | None = None  # where that is not its name with dashes
+    file_help: str | None = None  # of a list that a command line, but no request, can also give in a file
 
 
 def setting(default: Any, help: str, kind: Any, check: Check, **naming: str) -> Any:
@@ -88,6 +89,8 @@ class Group:
         def portable(value: Any) -> Any:
             if isinstance(value, Mapping):
                 return [[key, portable(item)] for key, item in value.items()]
+            if isinstance(value, tuple):
+                return list(value)
             return "inf" if value == math.inf else value
 
         return {name: portable(value) for name, value in self.given().items()}

@@ -1,6 +1,7 @@
 """The settings of a run that are not the sampler's: how a prompt is laid out, and where a sample ends."""
 
 import datetime
+import hashlib
 import json
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -8,10 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from semtemp._util.errors import SettingError
+from semtemp._util.files import is_unicode
 from semtemp.core.declaring import Group, count, setting, switch, text
+from semtemp.core.phrases import folded
 
 DEFAULT_MAX_TOKENS = 128
 DEFAULT_BATCH_SIZE = 16
+MAX_BANS, MAX_BAN_LENGTH = 20_000, 200
+BANS_RECORDED = 20  # each line of a result file has the settings, so more are recorded as a digest
 # What semtemp gives a template itself, and the arguments of transformers that would never reach one.
 _NO_OPTIONS = """add_generation_prompt chat_template continue_final_message conversation conversations
     day_codes max_length messages padding return_assistant_tokens_mask return_dict return_tensors self
@@ -43,6 +48,26 @@ def _stops(name: str, value: object) -> tuple[str, ...]:
     if not all(isinstance(one, str) and one for one in stops):
         raise SettingError(f"{name} must be text that is not empty, or a list of such, got {value!r}")
     return stops
+
+
+def _bans(name: str, value: object) -> tuple[str, ...]:
+    bans = tuple(value) if isinstance(value, list | tuple | set) else () if value is None else (value,)
+    if len(bans) > MAX_BANS:
+        raise SettingError(f"{name} has {len(bans):,} phrases; the limit is {MAX_BANS:,}")
+    for one in bans:
+        is_text = isinstance(one, str) and len(one) <= MAX_BAN_LENGTH and is_unicode(one)
+        if not (is_text and any(folded(character).strip() for character in one)):
+            raise SettingError(
+                f"{name} takes phrases of 1 to {MAX_BAN_LENGTH} characters that are not all blank, "
+                f"got {reprlib.repr(one)}"
+            )
+    return tuple(sorted({one.strip() for one in bans}))
+
+
+def _in_short(bans: Sequence[str]) -> Sequence[str]:
+    if len(bans) <= BANS_RECORDED:
+        return bans
+    return f"{len(bans)} phrases, {hashlib.sha256(json.dumps(bans).encode()).hexdigest()[:16]}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +102,14 @@ class Decoding(Formatting):
     stop: str | Sequence[str] = setting(
         (), "End a sample here. Repeatable.", list[str], _stops, metavar="TEXT"
     )
+    ban: str | Sequence[str] = setting(
+        (),
+        "A phrase that never appears, in any letter case. Repeatable.",
+        list[str],
+        _bans,
+        metavar="PHRASE",
+        file_help="A file of such phrases, one on each line.",
+    )
     batch_size: int = count(DEFAULT_BATCH_SIZE, "Samples decoded at once.")
     logprobs: bool = switch(False, "Give each token's log-probabilities and category.", flag="--logprobs")
 
@@ -88,6 +121,6 @@ class Decoding(Formatting):
             "date": self.date,
             "logprobs": self.logprobs or None,
         }
-        optional |= {"template_options": self.template_options}
+        optional |= {"template_options": self.template_options, "ban": _in_short(self.ban) or None}
         given = {name: value for name, value in optional.items() if value is not None}
         return {"max_tokens": self.max_tokens, "stop": self.stop, "chat": chat, **given}

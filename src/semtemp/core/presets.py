@@ -3,17 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from semtemp.core.settings import Settings
+from semtemp.core.settings import SEMANTIC_SETTINGS, Settings
 
 
 @dataclass(frozen=True)
 class Preset:
-    method: str  # of its partition
+    method: str | None  # of its partition, if it has one
     settings: Settings
 
     def changed(self, **changes: Any) -> Settings:
         """Its settings, with those of `changes` that are not None in their place."""
-        return replace(self.settings, **{name: value for name, value in changes.items() if value is not None})
+        given = {name: value for name, value in changes.items() if value is not None}
+        if given.keys() & SEMANTIC_SETTINGS:  # the two temperatures take the place of a plain one
+            given.setdefault("temperature", None)
+        return replace(self.settings, **given)
 
 
 PRESETS = {
@@ -23,6 +26,7 @@ PRESETS = {
     "varied-records": Preset(
         "learned", Settings(category_temperature=0.3, token_temperature=2.0, min_p=0.003, truncate="before")
     ),
+    "fiction": Preset(None, Settings(temperature=0.8, min_p=0.05, truncate="before", dry_multiplier=0.8)),
 }
 
 

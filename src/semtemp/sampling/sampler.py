@@ -1,17 +1,21 @@
 """The sampler: its settings, its random numbers and the choice of kernel."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from semtemp._util.arrays import Array, as_rows, flatten_leading, like, refuse_logits, without_torch
+from semtemp._util.arrays import Array, Integers, as_rows, flatten_leading, like, refuse_logits, without_torch
 from semtemp._util.errors import check_integer
+from semtemp.core.lexicon import Lexicon, of_tokenizer
 from semtemp.core.partition import Partition, as_partition, check_fit
 from semtemp.core.settings import DEFAULT_TRUNCATE, Settings, Truncate
+from semtemp.sampling.histories import histories
 from semtemp.sampling.kernels import kernel_for
 from semtemp.sampling.kernels.regime import prepare
+from semtemp.sampling.stages import Stages, protected_labels
 
 if TYPE_CHECKING:
     import torch
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 Generator: TypeAlias = "np.random.Generator | torch.Generator"
 
 UNIFORMS_PER_ROW = 2  # one for the category and one for the token
+STAGES_KEPT = 4  # one for each vocabulary that a sampler is used with
 
 _unseeded = np.random.default_rng()
 
@@ -45,6 +50,21 @@ class Sampler:
         top_p: then keep the fewest likeliest tokens that hold this share of the probability.
         min_p: then keep the tokens that have at least this share of the likeliest one's probability.
         truncate: whether those filters act "after" the temperatures or "before" them.
+        top_n_sigma: ahead of both, keep the logits within this many standard deviations of the top one.
+        repetition_penalty: divides a recent token's logit, or multiplies it if it is negative.
+        frequency_penalty: is taken from a logit for each recent use of its token.
+        presence_penalty: is taken once from the logit of each recent token.
+        repeat_last_n: how many tokens are recent; 64 unless given, and -1 for all.
+        dry_multiplier: a token that would extend a repeat of n tokens loses
+            dry_multiplier * dry_base ** (n - dry_allowed_length), if n is at least dry_allowed_length.
+        dry_base: 1.75 unless given.
+        dry_allowed_length: 2 unless given.
+        dry_penalty_last_n: how many tokens DRY looks back; all unless given.
+        dry_sequence_breakers: texts at which a repeat ends; a line break, `:`, `"` and `*` unless given.
+        xtc_probability: the chance that, as the last filter, all the top choices but the least likely go.
+        xtc_threshold: the probability that makes a token a top choice; 0.1 unless given.
+        protect: what the penalties, DRY and XTC spare: "end", "line-breaks", "punctuation", "digits" and
+            "urls", which are the default, and any key that `Partition.find` takes. [] spares nothing.
         seed: makes the draws repeatable.
     """
 
@@ -60,6 +80,19 @@ class Sampler:
         top_p: float | None = None,
         min_p: float | None = None,
         truncate: Truncate = DEFAULT_TRUNCATE,
+        top_n_sigma: float | None = None,
+        repetition_penalty: float | None = None,
+        frequency_penalty: float | None = None,
+        presence_penalty: float | None = None,
+        repeat_last_n: int | None = None,
+        dry_multiplier: float | None = None,
+        dry_base: float | None = None,
+        dry_allowed_length: int | None = None,
+        dry_penalty_last_n: int | None = None,
+        dry_sequence_breakers: Sequence[str] | None = None,
+        xtc_probability: float | None = None,
+        xtc_threshold: float | None = None,
+        protect: Sequence[str | int] | None = None,
         seed: int | None = None,
     ) -> None:
         self._settings = Settings(
@@ -71,6 +104,19 @@ class Sampler:
             top_p=top_p,
             min_p=min_p,
             truncate=truncate,
+            top_n_sigma=top_n_sigma,
+            repetition_penalty=repetition_penalty,
+            frequency_penalty=frequency_penalty,
+            presence_penalty=presence_penalty,
+            repeat_last_n=repeat_last_n,
+            dry_multiplier=dry_multiplier,
+            dry_base=dry_base,
+            dry_allowed_length=dry_allowed_length,
+            dry_penalty_last_n=dry_penalty_last_n,
+            dry_sequence_breakers=dry_sequence_breakers,
+            xtc_probability=xtc_probability,
+            xtc_threshold=xtc_threshold,
+            protect=protect,
         )
         if partition is None and self._settings.semantic:
             raise ValueError(
@@ -79,6 +125,11 @@ class Sampler:
             )
         self._partition = None if partition is None else as_partition(partition)
         self._regime = prepare(self._partition, self._settings)
+        protected_labels(self._partition, self._settings)  # an unknown name is refused now
+        self._has_stages = self._settings.has_stages
+        self._lexicon: Lexicon | None = None
+        self._history: Integers | None = None
+        self._stages: dict[tuple[Lexicon | None, int], Stages] = {}  # its copies share this
         self._seed = None if seed is None else check_integer("seed", seed, 0)
         self._seeded = None if seed is None else np.random.default_rng(self._seed)
 
@@ -94,23 +145,43 @@ class Sampler:
     def seed(self) -> int | None:
         return self._seed
 
-    def sample(self, logits: Array, generator: "Generator | Sequence[Generator] | None" = None) -> Array:
+    def for_tokenizer(self, tokenizer: Any) -> "Sampler":
+        """A copy that knows the texts of a transformers tokenizer's tokens, for `protect` and DRY's breakers.
+
+        A model's own methods and the integrations do this themselves.
+        """
+        return reading(self, of_tokenizer(tokenizer)) if self._settings.reads_texts else self
+
+    def sample(
+        self,
+        logits: Array,
+        generator: "Generator | Sequence[Generator] | None" = None,
+        *,
+        history: Array | None = None,
+    ) -> Array:
         """Draw a token id from each row: [..., V] to [...].
 
-        `generator` is a NumPy or torch generator, or a list with one for each row.
+        `generator` is a NumPy or torch generator, or a list with one for each row. `history` is the token
+        ids so far, which the penalties and DRY read: one list, or one for each row.
         """
         logits = as_rows(logits, "logits")
         rows = self._rows(logits)
         uniforms = _uniforms(generator if generator is not None else self._seeded or _unseeded, len(rows))
-        tokens = kernel_for(rows).sample(rows, self._regime, uniforms)
+        if self._has_stages:
+            tokens = self._stages_for(rows).sample(rows, self._histories(rows, history), uniforms)
+        else:
+            tokens = kernel_for(rows).sample(rows, self._regime, uniforms)
         _check_rows(tokens, -1, logits)
         return like(tokens.reshape(logits.shape[:-1]), logits)
 
-    def log_probs(self, logits: Array) -> Array:
+    def log_probs(self, logits: Array, *, history: Array | None = None) -> Array:
         """The normalised log-probabilities that `sample` draws from: [..., V] to [..., V]."""
         logits = as_rows(logits, "logits")
         rows = self._rows(logits)
-        result, valid = kernel_for(rows).log_probs(rows, self._regime)
+        if self._has_stages:
+            result, valid = self._stages_for(rows).log_probs(rows, self._histories(rows, history))
+        else:
+            result, valid = kernel_for(rows).log_probs(rows, self._regime)
         _check_rows(valid, False, logits)
         return like(result.reshape(logits.shape), logits)
 
@@ -120,10 +191,33 @@ class Sampler:
             check_fit(self._partition, rows.shape[-1])
         return flatten_leading(rows)
 
+    def _histories(self, rows: Array, history: Array | None) -> list[Integers]:
+        return histories(self._history if history is None else history, *rows.shape)
+
+    def _stages_for(self, rows: Array) -> Stages:
+        if (stages := self._stages.get(key := (self._lexicon, rows.shape[-1]))) is None:
+            if len(self._stages) >= STAGES_KEPT:
+                self._stages.clear()
+            stages = self._stages[key] = Stages(self._partition, self._settings, *key)
+        return stages
+
     def __repr__(self) -> str:
         arguments = [] if self._partition is None else [repr(self._partition)]
         arguments += [f"{name}={value!r}" for name, value in self._settings.given().items()]
         return f"Sampler({', '.join(arguments)}, seed={self._seed})"
+
+
+def reading(sampler: Sampler, lexicon: Lexicon | None, history: Integers | None = None) -> Sampler:
+    """A cheap copy of `sampler` that knows the tokens' texts, and takes `history` where a call gives none."""
+    known = copy.copy(sampler)
+    known._lexicon, known._history = lexicon, history
+    return known
+
+
+def lacks_texts(sampler: Sampler) -> bool:
+    """Whether it would have to do without its protection or DRY's breakers."""
+    has_texts = sampler._lexicon is not None or (sampler.partition and sampler.partition.vocabulary)
+    return sampler.settings.reads_texts and not has_texts
 
 
 def _check_rows(marks: Array, invalid: int, logits: Array) -> None:

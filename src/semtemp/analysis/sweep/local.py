@@ -70,7 +70,7 @@ class LocalDrawer:
 
     def _measure(self, step: Step, measures: defaultdict[str, list[float]]) -> None:
         sampler, row = step.job.sampler, to_numpy(step.logits, np.float32)
-        log_probs = np.maximum(sampler.log_probs(row), -80)
+        log_probs = np.maximum(step.sampler.log_probs(to_numpy(step.ruled_logits, np.float32)), -80)
         measures["entropy"].append(float(-(np.exp(log_probs) * log_probs).sum()))
         if self._meanings and sampler.partition is None:
             temperature = or_default(sampler.settings.temperature)

@@ -41,7 +41,7 @@ class Server:
         self, arguments: Arguments, requests: Iterable[Request], decoding: Decoding
     ) -> Iterator[Completion]:
         """Each request's completion as it finishes, with `decoding.batch_size` of them under way."""
-        for name in "date", "logprobs":
+        for name in "date", "logprobs", "ban":
             if getattr(decoding, name):
                 raise SettingError(f"{name} is for a local model; drop it, or the server")
         ask = partial(self._ask, arguments=arguments, decoding=decoding)
