@@ -11,6 +11,7 @@ from semtemp._util.errors import check_integer, require
 from semtemp.backends.llamacpp.vocabulary import token_ids
 from semtemp.core.partition import check_fit
 from semtemp.core.vocabulary import fingerprint
+from semtemp.integrations._checks import check_sampler
 from semtemp.sampling.sampler import Sampler
 
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
@@ -43,8 +44,7 @@ class SemanticLogitsProcessor:
     """
 
     def __init__(self, sampler: Sampler, llama: Any) -> None:
-        if not isinstance(sampler, Sampler):
-            raise ValueError(f"sampler must be a semtemp.Sampler, got {sampler!r}")
+        check_sampler(sampler)
         if not isinstance(llama, llama_cpp.Llama):
             raise ValueError(f"llama must be a llama_cpp.Llama, got {llama!r}")
         if sampler.partition is not None:

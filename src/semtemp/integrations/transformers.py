@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from transformers import LogitsProcessor, LogitsProcessorList
 
-from semtemp.core.partition import check_fit
-from semtemp.core.vocabulary import fingerprint, is_same
+from semtemp.integrations._checks import check_sampler, check_tokenizer
 from semtemp.sampling.sampler import Sampler
 
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
@@ -55,8 +54,7 @@ class SemanticLogitsProcessor(LogitsProcessor):
     """
 
     def __init__(self, sampler: Sampler) -> None:
-        if not isinstance(sampler, Sampler):
-            raise ValueError(f"sampler must be a semtemp.Sampler, got {sampler!r}")
+        check_sampler(sampler)
         self._sampler = sampler
 
     def __call__(self, input_ids: torch.LongTensor, scores: torch.FloatTensor) -> torch.FloatTensor:
@@ -79,7 +77,7 @@ def generate_kwargs(sampler: Sampler, *, tokenizer: Any = None, **kwargs: Any) -
     if kwargs.get("cache_implementation") == "paged":
         raise ValueError("cache_implementation='paged' never calls a logits processor; choose another cache")
     if tokenizer is not None:
-        _check_tokenizer(sampler, tokenizer)
+        check_tokenizer(sampler, tokenizer)
         if kwargs.get("stop_strings"):
             kwargs["tokenizer"] = tokenizer
     # Without sampling, transformers ignores these, and warns if they are set.
@@ -92,17 +90,3 @@ def generate_kwargs(sampler: Sampler, *, tokenizer: Any = None, **kwargs: Any) -
         **kwargs,
         "logits_processor": LogitsProcessorList(processors),
     }
-
-
-def _check_tokenizer(sampler: Sampler, tokenizer: Any) -> None:
-    if (partition := sampler.partition) is None:
-        return
-    found = fingerprint(tokenizer.get_vocab(), len(partition))
-    # The output layer may be wider than the tokenizer; its own width is checked at the first step.
-    fits = (
-        is_same(partition.vocabulary.fingerprint, found)
-        if partition.vocabulary
-        else len(tokenizer) <= len(partition)
-    )
-    if not fits:
-        check_fit(partition, len(tokenizer), f"the tokenizer of {tokenizer.name_or_path}", found)

@@ -1,0 +1,29 @@
+"""What the integrations check before the first step, since an engine's own errors come late or not at all."""
+
+from typing import Any
+
+from semtemp.core.partition import check_fit
+from semtemp.core.vocabulary import fingerprint, is_same
+from semtemp.sampling.sampler import Sampler
+
+
+def check_sampler(sampler: object) -> None:
+    if not isinstance(sampler, Sampler):
+        raise ValueError(f"sampler must be a semtemp.Sampler, got {sampler!r}")
+
+
+def check_tokenizer(sampler: Sampler, tokenizer: Any) -> None:
+    """Refuse a partition of another vocabulary than that of a transformers tokenizer, or of its wrapper."""
+    if not hasattr(tokenizer, "get_vocab"):
+        raise ValueError(f"tokenizer must be the model's tokenizer, got a {type(tokenizer).__name__}")
+    if (partition := sampler.partition) is None:
+        return
+    found = fingerprint(tokenizer.get_vocab(), len(partition))
+    # The output layer may be wider than the tokenizer; its own width is checked at the first step.
+    fits = (
+        is_same(partition.vocabulary.fingerprint, found)
+        if partition.vocabulary
+        else len(tokenizer) <= len(partition)
+    )
+    if not fits:
+        check_fit(partition, len(tokenizer), f"the tokenizer of {tokenizer.name_or_path}", found)
