@@ -57,6 +57,17 @@ def tiny(tiny_folder):
 
 
 @pytest.fixture(scope="session")
+def roomy_folder(tmp_path_factory):
+    """A tiny model whose context holds a schema's instruction, byte by byte."""
+    return save_tiny_model(tmp_path_factory.mktemp("roomy"), max_position_embeddings=2048)
+
+
+@pytest.fixture(scope="session")
+def roomy(roomy_folder):
+    return semtemp.load(roomy_folder, device="cpu")
+
+
+@pytest.fixture(scope="session")
 def planted(tmp_path_factory):
     return semtemp.load(save_planted_model(tmp_path_factory.mktemp("planted")), device="cpu")
 

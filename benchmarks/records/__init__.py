@@ -1,0 +1,1 @@
+"""The evidence for records and for varied names."""

@@ -283,3 +283,29 @@ def test_ask_needs_no_plugin_and_gets_the_models_probabilities(cli, servers, fol
     with open_remote(servers[1].url, None, "NO_KEY", Settings(temperature=0), decoding) as remote:
         [(_, served)] = remote.draw(requests)
     assert served.log_prob == pytest.approx(local.log_prob, abs=0.01)
+
+
+def test_records_have_their_memory_on_a_server(cli, servers, monkeypatch, tmp_path):
+    monkeypatch.setenv("VLLM_API_KEY", KEY)
+    fields = {"first_name": {"type": "string"}, "age": {"type": "integer", "minimum": 20, "maximum": 29}}
+    (tmp_path / "schema.json").write_text(json.dumps({"type": "object", "properties": fields}))
+
+    def names(*flags):
+        job = "--schema", tmp_path / "schema.json", "--server", servers[0].url, "-n", 16, "--seed", 0
+        records = list(map(json.loads, cli("records", "Make up a person.", *job, *flags).stdout.splitlines()))
+        assert len(records) == 16
+        assert all(20 <= one["age"] <= 29 for one in records)
+        return {one["first_name"] for one in records}
+
+    assert len(names()) >= max(14, 1.5 * len(names("--no-vary")))
+
+
+def test_records_stay_unique_across_a_resume_and_need_no_plugin(cli, servers, tmp_path):
+    schema, output = tmp_path / "schema.json", tmp_path / "out.jsonl"
+    schema.write_text(json.dumps({"properties": {"a": {"type": "string", "pattern": "^[a-cA-C][1-4]$"}}}))
+    job = "records", "Go", "--schema", schema, "--server", servers[1].url, "--unique", "a", "--output", output
+    assert cli(*job, "-n", 5).returncode == 0
+    assert_refused(cli(*job, "-n", 13), "ran out")
+    values = [json.loads(line)["record"]["a"].lower() for line in output.read_text().splitlines()]
+    assert len(values) == len(set(values)) == 12
+    assert_refused(cli(*job, "--tokenizer", SMOLLM), "--tokenizer must be that of the server's model")

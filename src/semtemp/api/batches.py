@@ -67,11 +67,12 @@ class Batch:
 
 
 @contextmanager
-def open_batch(output: Path | None, seed: int | None) -> Iterator[Batch]:
+def open_batch(output: Path | None, seed: int | None, shown: Path | None = None) -> Iterator[Batch]:
+    """`shown` is the file that the user named, if that is made from `output`."""
     with open_results(output) if output else nullcontext() as results:
         if seed is None:
             seed = results.run["seed"] if results is not None and results.run else fresh_seed()
         yield Batch(results, seed)
         if results is not None:
             results.finish()
-            print(f"{output} holds {len(results):,} results.", file=sys.stderr)
+            print(f"{shown or output} holds {len(results):,} results.", file=sys.stderr)

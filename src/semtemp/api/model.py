@@ -3,7 +3,7 @@
 import datetime
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from semtemp._util.files import StrPath
@@ -14,7 +14,13 @@ from semtemp.answers.drawing import draw
 from semtemp.answers.grouping import Grouping
 from semtemp.backends import DEFAULT_MODEL, open_model
 from semtemp.backends.protocol import Backend
-from semtemp.core.decoding import DEFAULT_BATCH_SIZE, DEFAULT_MAX_TOKENS, Decoding, Formatting
+from semtemp.core.decoding import (
+    DEFAULT_BATCH_SIZE,
+    DEFAULT_MAX_TOKENS,
+    DEFAULT_RECORD_TOKENS,
+    Decoding,
+    Formatting,
+)
 from semtemp.core.partition import Partition, as_partition, check_fit
 from semtemp.core.presets import find_preset
 from semtemp.core.prompts import Messages, Prompt
@@ -27,6 +33,7 @@ from semtemp.partitioning.cache import cached
 from semtemp.partitioning.methods import DEFAULT_METHOD
 from semtemp.partitioning.passages import read_passages
 from semtemp.partitioning.scoring import DEFAULT_CONTEXTS, Score, score
+from semtemp.records.names import NameMemory, varies_names
 from semtemp.sampling.sampler import Sampler
 
 
@@ -38,6 +45,9 @@ class Model:
     `template_options` are the template's own variables, such as {"enable_thinking": False}.
     `ban` holds phrases that never appear in the text, in any letter case.
     `seed` defaults to the sampler's; the same seed and prompt give the same text. Threads may share a model.
+
+    `vary="names"` avoids the characters' names that earlier samples have used: those of the same call in
+    `generate_many`, and those of this model's earlier calls in `generate` and `stream`.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -46,6 +56,10 @@ class Model:
     @property
     def name(self) -> str:
         return self._engine.name
+
+    @cached_property
+    def _names(self) -> NameMemory:
+        return NameMemory(self._engine.tokenizer)
 
     def partition(self, method: str = DEFAULT_METHOD, **settings: Any) -> Partition:
         """This model's partition, built on first use and then cached."""
@@ -121,6 +135,7 @@ class Model:
         system: str | None = None,
         date: datetime.date | str | None = None,
         template_options: Mapping[str, Any] | None = None,
+        vary: str | None = None,
         seed: int | None = None,
         logprobs: bool = False,
     ) -> Completion:
@@ -135,7 +150,9 @@ class Model:
             template_options=template_options,
             logprobs=logprobs,
         )
-        [completion] = completions(_noted(self._engine.steps(*_work([prompt], 1, sampler, seed), decoding)))
+        rules = self._names.rules if varies_names(vary) else tuple
+        steps = self._engine.steps(*_work([prompt], 1, sampler, seed), decoding, rules)
+        [completion] = completions(_noted(steps))
         return completion
 
     def generate_many(
@@ -151,6 +168,7 @@ class Model:
         system: str | None = None,
         date: datetime.date | str | None = None,
         template_options: Mapping[str, Any] | None = None,
+        vary: str | None = None,
         seed: int | None = None,
         batch_size: int = DEFAULT_BATCH_SIZE,
         logprobs: bool = False,
@@ -168,7 +186,8 @@ class Model:
             logprobs=logprobs,
         )
         work = _work([prompts] if isinstance(prompts, str) else prompts, n, sampler, seed)
-        return in_order(completions(_noted(self._engine.steps(*work, decoding))), n)
+        rules = NameMemory(self._engine.tokenizer).rules if varies_names(vary) else tuple
+        return in_order(completions(_noted(self._engine.steps(*work, decoding, rules))), n)
 
     def stream(
         self,
@@ -182,6 +201,7 @@ class Model:
         system: str | None = None,
         date: datetime.date | str | None = None,
         template_options: Mapping[str, Any] | None = None,
+        vary: str | None = None,
         seed: int | None = None,
     ) -> Iterator[str]:
         """The text of `generate`, in pieces as it is drawn."""
@@ -194,8 +214,50 @@ class Model:
             date=date,
             template_options=template_options,
         )
-        steps = self._engine.steps(*_work([prompt], 1, sampler, seed), decoding)
+        rules = self._names.rules if varies_names(vary) else tuple
+        steps = self._engine.steps(*_work([prompt], 1, sampler, seed), decoding, rules)
         return (step.text for step in _noted(steps) if step.text)
+
+    def records(
+        self,
+        prompt: str | Messages,
+        schema: Any,
+        sampler: Sampler | None = None,
+        *,
+        n: int = 1,
+        vary: bool | str | Iterable[str] | Mapping[str, float] = True,
+        unique: str | Iterable[str] = (),
+        field_temperatures: Mapping[str, float] | None = None,
+        max_tokens: int = DEFAULT_RECORD_TOKENS,
+        chat: bool | None = None,
+        system: str | None = None,
+        date: datetime.date | str | None = None,
+        template_options: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+    ) -> Iterator[Any]:
+        """`n` records that fit `schema`: dicts for a JSON Schema or its file, instances for a Pydantic model.
+
+        The run avoids the values that it has used in its text fields, or in those that `vary` names, each
+        with a strength if wanted. It never repeats a value of a `unique` field; when those run out, it
+        raises a ValueError after the records that it has.
+        """
+        from semtemp.api import recording  # the schema's libraries are slow to import
+        from semtemp.records.plan import plan_for
+        from semtemp.records.schemas import Schema
+
+        plan = plan_for(Schema(schema, whole=True), vary, unique, field_temperatures)
+        decoding = Decoding(
+            max_tokens=max_tokens,
+            chat=chat,
+            system=system,
+            date=date,
+            template_options=template_options,
+            batch_size=batch_size,
+        )
+        requests, sampler = _work([prompt], n, sampler, seed)
+        found = recording.local(self._engine, plan, sampler, decoding).records(requests)
+        return (plan.schema.instance(record) for _, record in recording.in_order(found, n))
 
     def ask(
         self,

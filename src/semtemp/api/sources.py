@@ -1,6 +1,6 @@
 """Where completions come from: a local model, or a vLLM server with the plugin."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,9 +10,10 @@ from semtemp.core.decoding import Decoding
 from semtemp.core.settings import Settings
 from semtemp.engine.requests import Request
 from semtemp.engine.running import Engine
-from semtemp.engine.steps import Completion, Step
+from semtemp.engine.steps import Completion, Step, completions
 from semtemp.integrations.vllm.served import DIGEST_LENGTH, arguments_for
 from semtemp.runs.results import Record
+from semtemp.sampling.rules import Rule
 from semtemp.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
@@ -28,14 +29,14 @@ class Source:
     steps: Callable[[Iterable[Request], Decoding], Iterator[Step]] | None = None  # if it can stream
 
 
-def local(engine: Engine, sampler: Sampler) -> Source:
+def local(engine: Engine, sampler: Sampler, rules: Callable[[], Sequence[Rule]] = tuple) -> Source:
     digest = sampler.partition.digest[:DIGEST_LENGTH] if sampler.partition else None
     return Source(
         {"model": engine.name, "partition": digest, **sampler.settings.as_json()},
         engine.tokenizer.has_chat_template,
         engine.tokenizer.prints_date,
-        lambda requests, decoding: engine.complete(requests, sampler, decoding),
-        lambda requests, decoding: engine.steps(requests, sampler, decoding),
+        lambda requests, decoding: completions(engine.steps(requests, sampler, decoding, rules)),
+        lambda requests, decoding: engine.steps(requests, sampler, decoding, rules),
     )
 
 

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from semtemp.cli import ask, explain, generate, lstm, partition, playground, reproduce, sweep
+from semtemp.cli import ask, explain, generate, lstm, partition, playground, records, reproduce, sweep
 from semtemp.cli.terminal import printable
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(generate.generate)
+app.command()(records.records)
 app.command()(ask.ask)
 app.command()(explain.explain)
 app.command()(sweep.sweep)

@@ -8,7 +8,7 @@ import functools
 import inspect
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -59,7 +59,7 @@ class Flags:
             if one.file_help:
                 values[name] = with_file(name, one, values[name], values[f"{name}_file"])
         return {
-            name: _pairs(one, values[name]) if get_origin(one.kind) is dict else values[name]
+            name: _mapping(one, values[name]) if get_origin(one.kind) is dict else values[name]
             for name, one in self.settings.items()
             if values[name] is not None
         }
@@ -106,22 +106,32 @@ def _bundle(kind: type, values: dict[str, Any]) -> Any:
     return kind(**values)
 
 
-def _pairs(setting: Setting, texts: list[str]) -> dict[str, Any]:
-    pairs: dict[str, Any] = {}
-    for text in texts:
-        name, value = (_temperature if get_args(setting.kind)[1] is float else _variable)(setting, text)
-        if name in pairs:
-            raise ValueError(f"{setting.flag} names {name!r} twice; keep one")
-        pairs[name] = value
-    return pairs
+def numbers_by_name(flag: str, texts: list[str], form: str) -> dict[str, Any]:
+    """A repeatable flag whose values look like `form`, such as NAME=TEMPERATURE."""
+    return _once_each(flag, (_number(flag, text, form) for text in texts))
 
 
-def _temperature(setting: Setting, text: str) -> tuple[str, Any]:
+def _mapping(setting: Setting, texts: list[str]) -> dict[str, Any]:
+    if get_args(setting.kind)[1] is float:
+        return numbers_by_name(str(setting.flag), texts, "NAME=TEMPERATURE")
+    return _once_each(str(setting.flag), (_variable(setting, text) for text in texts))
+
+
+def _once_each(flag: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in found:
+            raise ValueError(f"{flag} names {name!r} twice; keep one")
+        found[name] = value
+    return found
+
+
+def _number(flag: str, text: str, form: str) -> tuple[str, Any]:
     name, _, number = text.rpartition("=")
     try:
         return name, float(number if name else "")
     except ValueError:
-        raise ValueError(f"{setting.flag} must be NAME=TEMPERATURE, such as 7=0, got {text!r}") from None
+        raise ValueError(f"{flag} must be {form}, with a number after the sign, got {text!r}") from None
 
 
 def _variable(setting: Setting, text: str) -> tuple[str, Any]:
@@ -139,4 +149,5 @@ def _in_flags(message: str, names: list[str]) -> str:
     """Name the flag, not the Python argument. A plain word is a setting's name only at the start."""
     known = "|".join(rf"(?<![\w'-]){name}\b" if "_" in name else rf"^{name}\b(?!\[)" for name in names)
     message = message.replace("template_options", "--template-option")
+    message = message.replace("field_temperatures", "--field-temperature")
     return re.sub(known, lambda name: "-" * min(len(name[0]), 2) + name[0].replace("_", "-"), message)

@@ -18,6 +18,7 @@ from semtemp.cli.terminal import note_cut_reasoning, print_json, print_reasoning
 from semtemp.core.decoding import Decoding
 from semtemp.engine.requests import MAX_SAMPLES, Request, requests_for
 from semtemp.engine.steps import Completion, Step, in_order
+from semtemp.records.names import NameMemory, varies_names
 from semtemp.runs.results import Record
 
 REASONING_STARTS, REASONING_ENDS = "[reasoning]\n", "\n[answer]\n"
@@ -34,6 +35,10 @@ def generate(
     changes: options.SamplerFlags,
     n: Annotated[int, Option("-n", metavar="N", min=1, max=MAX_SAMPLES, help="Samples of each prompt.")] = 1,
     decoding: Annotated[Decoding, Flags(Decoding)],
+    vary: Annotated[
+        str | None,
+        Option(metavar="names", help="Avoid the characters' names that earlier samples have used."),
+    ] = None,
     seed: options.Seed = None,
     loading: options.Loading,
     out: options.Output,
@@ -49,10 +54,14 @@ def generate(
         raise ValueError(
             "--device, --dtype and --trust-remote-code are for a local model; drop them or --server"
         )
+    if varies_names(vary and vary.lower()) and server_url is not None:
+        raise ValueError("--vary is for a local model; drop --server, or give it to `semtemp serve` itself")
     with open_batch(out.output, seed) as batch, ExitStack() as stack:
         if server_url is None:
             model = loading.load(model_name)
-            source = sources.local(engine_of(model), sampling.sampler(model, settings))
+            names = NameMemory(engine_of(model).tokenizer) if vary else None
+            sampler = sampling.sampler(model, settings)
+            source = sources.local(engine_of(model), sampler, names.rules if names else tuple)
         else:
             from semtemp.engine.remote.vllm import connect  # it needs the server extra
 
@@ -64,6 +73,7 @@ def generate(
             "seed": batch.seed,
             **decoding.recorded(source.has_chat_template),
             **loading.recorded,
+            **({"vary": "names"} if vary else {}),
         }
         requests, is_chat = requests_for(prompts, n, batch.seed), run["chat"]
         is_single = prompt is not None and n == 1
@@ -75,6 +85,9 @@ def generate(
 
         def work(requests: Iterable[Request]) -> Iterator[tuple[Request, Completion]]:
             nonlocal cut
+            if vary and names and batch.results is not None:
+                for tokens in batch.results.values_of("token_ids"):
+                    names.restore(tokens)
             finished = source.complete(requests, decoding)
             for one in finished if out.output else in_order(finished, n):
                 cut += one.is_cut_in_reasoning

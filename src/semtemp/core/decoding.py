@@ -14,6 +14,7 @@ from semtemp.core.declaring import Group, count, setting, switch, text
 from semtemp.core.phrases import folded
 
 DEFAULT_MAX_TOKENS = 128
+DEFAULT_RECORD_TOKENS = 512
 DEFAULT_BATCH_SIZE = 16
 MAX_BANS, MAX_BAN_LENGTH = 20_000, 200
 BANS_RECORDED = 20  # each line of a result file has the settings, so more are recorded as a digest

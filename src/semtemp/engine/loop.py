@@ -67,7 +67,8 @@ class Loop:
             last = self._last_job = job, tokens, np.array(tokens)
         self._early += (row := Row(backend, job, last[1])).force()
         if not row.finished:
-            self._waiting[row] = np.append(last[2], row.tokens) if row.tokens else last[2]
+            added = row.prompt[len(last[1]) :] + row.tokens
+            self._waiting[row] = np.append(last[2], added) if added else last[2]
 
     def cancel(self, job: Job) -> None:
         """Free the job's place, if it still has one."""

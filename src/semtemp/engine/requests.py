@@ -42,7 +42,10 @@ def fresh_seed() -> int:
 
 def requests_for(prompts: Iterable[Prompt], n: int, seed: int) -> Iterator[Request]:
     """`n` requests a prompt, whose seeds depend on the prompt and not on where it stands among others."""
-    n, seed = check_integer("n", n, 1, MAX_SAMPLES), check_integer("seed", seed, 0)
+    return _requests(prompts, check_integer("n", n, 1, MAX_SAMPLES), check_integer("seed", seed, 0))
+
+
+def _requests(prompts: Iterable[Prompt], n: int, seed: int) -> Iterator[Request]:
     with closing(scratch_database("CREATE TABLE seen (digest PRIMARY KEY, times) WITHOUT ROWID")) as seen:
         for prompt_index, prompt in enumerate(prompts):
             digest = prompt.digest

@@ -18,7 +18,10 @@ class Row:
     """`read` counts the `tokens` that its sequence in the runner holds and that still stand."""
 
     def __init__(self, backend: Backend, job: Job, prompt: list[int]) -> None:
-        self.job, self.prompt, self.rules = job, prompt, rules_for(job, backend)
+        self.job, self.rules = job, rules_for(job, backend)
+        if any(rule.is_whole_answer for rule in self.rules):
+            prompt = prompt + backend.tokenizer.closing_tokens(prompt)
+        self.prompt = prompt
         self.tokens, self.read, self.finished = list[int](), 0, False
         self.generator = np.random.default_rng(job.request.seed)
         self._limit = min(job.decoding.max_tokens, (backend.context_length or math.inf) - len(prompt))

@@ -1,6 +1,6 @@
 """A model that can be run: all that the layers above use to draw from it and to read with it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 
 from semtemp._util.arrays import Array
@@ -11,6 +11,7 @@ from semtemp.engine.reading import read
 from semtemp.engine.requests import Job, Request
 from semtemp.engine.sequences import Sequences
 from semtemp.engine.steps import Completion, Step, completions
+from semtemp.sampling.rules import Rule
 from semtemp.sampling.sampler import Sampler
 
 
@@ -49,8 +50,16 @@ class Engine:
         if failure:  # only now, so that the jobs before a bad one have got their results
             raise failure
 
-    def steps(self, requests: Iterable[Request], sampler: Sampler, decoding: Decoding) -> Iterator[Step]:
-        return self.run((Job(request, sampler, decoding) for request in requests), decoding.batch_size)
+    def steps(
+        self,
+        requests: Iterable[Request],
+        sampler: Sampler,
+        decoding: Decoding,
+        rules: Callable[[], Sequence[Rule]] = tuple,
+    ) -> Iterator[Step]:
+        """`rules` makes each request's own."""
+        jobs = (Job(request, sampler, decoding, rules()) for request in requests)
+        return self.run(jobs, decoding.batch_size)
 
     def complete(
         self, requests: Iterable[Request], sampler: Sampler, decoding: Decoding

@@ -12,13 +12,13 @@ from semtemp.backends.protocol import Backend
 from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.engine.requests import Job, Request
-from semtemp.engine.steps import Step
+from semtemp.engine.steps import Completion, Step
 from semtemp.records.plan import Table
 from semtemp.records.steering import FieldRule
 
-DEFAULT_RECORD_TOKENS = 512
 CUT_OFF, INVALID, REPEATED = "out of tokens", "invalid", "repeated"
-# A repeat teaches the memory a way to a used value, so it is worth many tries, until it knows of no other.
+# A repeat teaches the memory a way to a used value. So it is worth these tries and one for each such value,
+# until the memory knows of no other way.
 MOST_TRIES = {CUT_OFF: 8, INVALID: 16, REPEATED: 200}
 TRIES_ONCE_RUN_OUT = 4
 
@@ -28,9 +28,9 @@ class Decoder(Protocol):
 
     failures: list[tuple[Job, ValueError]]
 
-    def __len__(self) -> int: ...
-
     def add(self, job: Job) -> None: ...
+
+    def cancel(self, job: Job) -> None: ...
 
     def step(self) -> list[Step]: ...
 
@@ -78,10 +78,12 @@ class Drawing:
                     break
                 for step in decoder.step():
                     self.tokens += 1
-                    if not (done := step.completion):
+                    if step.job not in under_way or not (step.completion or under_way[step.job][1].repeated):
                         continue
                     attempt, rule = under_way.pop(step.job)
-                    cause, found = self._judge(done.text) if done.finish_reason == "stop" else (CUT_OFF, None)
+                    if not step.completion:  # the rest of a record that repeats would be wasted
+                        decoder.cancel(step.job)
+                    cause, found = self._judge(step.completion, rule)
                     if cause is None:
                         self.table.keep(found)
                         yield attempt.request, found
@@ -91,7 +93,7 @@ class Drawing:
                         start(attempt)
                 while decoder.failures:
                     job, failed = decoder.failures.pop()
-                    del under_way[job]
+                    under_way.pop(job, None)
                     failure = failure or failed
         if failure:
             raise failure
@@ -113,10 +115,12 @@ class Drawing:
             return replace(prompt, content=f"{text}\n\n")
         return replace(prompt, content=[*prompt.messages[:-1], {**prompt.messages[-1], "content": text}])
 
-    def _judge(self, text: str) -> tuple[str | None, Any]:
+    def _judge(self, done: Completion | None, rule: FieldRule) -> tuple[str | None, Any]:
         """None and the record, or else why it is not kept and a detail."""
+        if done is None or done.finish_reason != "stop":
+            return (REPEATED, rule.repeated) if rule.repeated else (CUT_OFF, None)
         try:
-            record = self.table.plan.schema.parse(text)
+            record = self.table.plan.schema.parse(done.text)
         except ValueError as error:
             return INVALID, " ".join(str(error).split())[:300]
         repeated = self.table.repeated_field(record)
@@ -125,10 +129,9 @@ class Drawing:
     def _give_up(self, attempt: _Attempt, rule: FieldRule, cause: str, detail: Any) -> ValueError | None:
         rule.abandon()
         self.table.discard(rule)
-        attempt.tries[cause] += (
-            MOST_TRIES[cause] // TRIES_ONCE_RUN_OUT if cause == REPEATED and rule.has_run_out else 1
-        )
-        if attempt.tries[cause] < MOST_TRIES[cause]:
+        most = MOST_TRIES[cause] + (len(self.table.counts[detail]) if cause == REPEATED else 0)
+        attempt.tries[cause] += most // TRIES_ONCE_RUN_OUT if cause == REPEATED and rule.has_run_out else 1
+        if attempt.tries[cause] < most:
             self.redrawn[cause] += 1
             return None
         where = f"{attempt.request.prompt.where}: {MOST_TRIES[cause]} draws of a record"

@@ -40,6 +40,8 @@ class Grammar:
 class SchemaRule(Rule):
     """Allows only the tokens that can lead to a valid value, and then the end."""
 
+    is_whole_answer = True
+
     def __init__(self, matcher: LLMatcher, end_token: int) -> None:
         self._matcher, self._end_token, self._taken = matcher, end_token, list[int]()
 
@@ -51,9 +53,6 @@ class SchemaRule(Rule):
     def forced(self, tokens: Sequence[int]) -> Sequence[int]:
         ahead = [] if self._after(tokens).is_stopped() else self._matcher.compute_ff_tokens()
         return ahead + [self._end_token] * self._after([*tokens, *ahead]).is_stopped()
-
-    def allows(self, tokens: Sequence[int], token: int) -> bool:
-        return self._after(tokens).validate_tokens([token]) == 1
 
     def _after(self, tokens: Sequence[int]) -> LLMatcher:
         if tokens[: len(self._taken)] != self._taken:  # some were taken back

@@ -19,6 +19,8 @@ FIRST_USE = 5.0  # nats, at strength 1
 GROWTH = 1.0  # nats for each factor of e in the uses; at 1, what must repeat keeps the model's proportions
 # Inside a value, a step away from the model's favourite counts this many times: it is more often a slip.
 INNER_WEIGHT = 2.5
+SILENT_COST = 4.0
+UNSEEN_OTHER = 12.0  # the guessed cost of another way on, for a value that an earlier run drew
 # A value that must be unique costs more than any token's improbability.
 FORBIDDEN, UNDER_WAY = 10_000.0, 15.0
 
@@ -30,7 +32,7 @@ class Choice:
     before: bytes
     spelling: int
     gap: float = 0.0
-    cheapest_other: float = math.inf
+    cheapest_other: float = UNSEEN_OTHER
 
 
 class Memory:
@@ -41,11 +43,14 @@ class Memory:
         self._uses: Counter[bytes] = Counter()
         self._costs: defaultdict[bytes, dict[int, float]] = defaultdict(dict)  # by beginning and spelling
 
+    def has(self, value: bytes) -> bool:
+        return self._uses[self.spellings.key(value)] > 0
+
     def costs(self, value: bytes) -> Floats:
         """What to take from each logit [V] after `value`."""
         costs, key = np.zeros(self.spellings.count, np.float32), self.spellings.key(value)
         if known := self._costs.get(key):
-            costs[SILENT] = self._cost(1)  # or stray punctuation would be the cheap way out
+            costs[SILENT] = SILENT_COST * self._strength  # or stray punctuation would be the cheap way out
             costs[np.fromiter(known, np.int64)] = np.fromiter(known.values(), np.float32)
         if self._uses.get(key):
             costs[CLOSING] = self._cost(self._uses[key])

@@ -1,5 +1,6 @@
 """What a run does with each field, and what it knows of the records so far."""
 
+import hashlib
 import json
 import reprlib
 from collections import Counter, defaultdict
@@ -15,6 +16,7 @@ from semtemp.records.memory import Choice, Memory
 from semtemp.records.schemas import Schema
 from semtemp.records.spellings import CLOSING, Spellings, folded
 from semtemp.records.steering import OPENING_TOKENS, FieldRule, Treatment
+from semtemp.runs.cells import as_text
 from semtemp.runs.names import listed, plain_name
 from semtemp.sampling.sampler import Sampler
 
@@ -35,7 +37,13 @@ class Plan:
     field_temperatures: dict[str, float]
 
     def as_json(self) -> dict[str, Any]:
-        return {"vary": self.vary, "unique": self.unique, "field_temperatures": self.field_temperatures}
+        digest = hashlib.sha256(json.dumps(self.schema.definition).encode()).hexdigest()[:16]
+        return {
+            "schema": digest,
+            "vary": self.vary,
+            "unique": self.unique,
+            "field_temperatures": self.field_temperatures,
+        }
 
 
 def plan_for(
@@ -76,7 +84,7 @@ class Table:
     def __init__(self, plan: Plan, tokenizer: Tokenizer, sampler: Sampler) -> None:
         self.plan, self.sampler, self._tokenizer = plan, sampler, tokenizer
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by field and `_identity`
-        self._shown: dict[str, str] = {}
+        self._commonest: dict[str, tuple[int, str]] = {}
         self._treatments = {
             name: self._treatment(name) for name, one in plan.schema.fields.items() if one.is_scalar
         }
@@ -94,8 +102,8 @@ class Table:
     def keep(self, record: Any) -> None:
         for name, value in values_of(record):
             self.counts[name][key := _identity(value)] += 1
-            if self.counts[name][key] < 3:
-                self._shown.setdefault(key, str(value)[:100])
+            if self.counts[name][key] > self._commonest.get(name, (0, ""))[0]:
+                self._commonest[name] = self.counts[name][key], as_text(value)
 
     def discard(self, rule: FieldRule) -> None:
         """A record is not kept, so its unique values are free again."""
@@ -109,7 +117,7 @@ class Table:
                     memory.forget(written, choices)
 
     def restore(self, record: Any) -> None:
-        """Take in a record of an earlier run. Its tokens are taken to be the usual ones, without rivals."""
+        """Take in a record of an earlier run. Its tokens are taken to be the usual ones."""
         self.keep(record)
         for name, value in values_of(record):
             if (treatment := self._treatments.get(name)) and (memory := treatment.memory):
@@ -127,8 +135,8 @@ class Table:
 
     def commonest(self, name: str) -> tuple[str, float]:
         """A field's commonest value, and its share."""
-        [(key, times)] = self.counts[name].most_common(1)
-        return self._shown[key], times / self.counts[name].total()
+        times, value = self._commonest[name]
+        return value, times / self.counts[name].total()
 
     def _treatment(self, name: str) -> Treatment:
         field, plan, memory = self.plan.schema.fields[name], self.plan, None

@@ -42,10 +42,13 @@ class Schema:
         try:
             self.definition = _definition(source, where)
             self._validator = _validator(self.definition)
-            self._grammar = Grammar(_narrowed(self.definition, whole))
+            self._grammar = Grammar(narrowed := _narrowed(self.definition, whole))
             self.fields = fields_of(self.definition)
         except ValueError as error:
             raise ValueError(str(error) if str(error).startswith(where) else f"{where}: {error}") from None
+        is_closed = narrowed.get("additionalProperties") is False and "patternProperties" not in narrowed
+        # Those of a record that is an object and can have no others.
+        self.properties: dict[str, Any] = narrowed.get("properties", {}) if is_closed else {}
 
     def rule(self, backend: Backend) -> SchemaRule:
         """A new rule, which lets one sample write only what fits."""
@@ -120,7 +123,8 @@ def _narrowed(definition: dict[str, Any], whole: bool) -> dict[str, Any]:
     narrowed: dict[str, Any] = json.loads(json.dumps(definition))
     parts = list(subschemas(narrowed))
     is_combined = any(
-        "allOf" in one or ("properties" in one and one.keys() & _COUNTS_PROPERTIES) for one in parts
+        len(one.get("allOf", ())) > 1 or ("properties" in one and one.keys() & _COUNTS_PROPERTIES)
+        for one in parts
     )
     for one in parts:
         one.pop("x-guidance", None)  # the library's own options, which could switch its checks off

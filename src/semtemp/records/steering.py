@@ -24,13 +24,17 @@ class Treatment:
 
 
 class FieldRule(Rule):
-    """It comes after the schema's rule. `has_run_out` says that a unique field had only used values left."""
+    """It comes after the schema's rule.
+
+    `repeated` is a unique field that has got a used value, and `has_run_out` says that one had no other left.
+    """
 
     def __init__(self, treatments: Mapping[str, Treatment], token_bytes: Sequence[bytes]) -> None:
         self._treatments, self._token_bytes, self._cursor = treatments, token_bytes, Cursor()
         self._choices: list[Choice] | None = []  # of the value under way; None once its opening is learned
         self._offered: tuple[Floats, Floats] | None = None
         self.learned: list[tuple[str, bytes, list[Choice]]] = []
+        self.repeated: str | None = None
         self.has_run_out = False
 
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
@@ -75,5 +79,8 @@ class FieldRule(Rule):
 
     def _learn(self, field: str, value: bytes) -> None:
         if self._choices is not None and (treatment := self._treatments.get(field)) and treatment.memory:
+            if treatment.memory.unique and treatment.memory.has(value):
+                self.repeated = field
+            else:
+                self.learned.append((field, value, self._choices))
             treatment.memory.learn(value, self._choices)
-            self.learned.append((field, value, self._choices))

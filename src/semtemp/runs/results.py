@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -73,6 +74,11 @@ class ResultFile:
         """
         if self._is_file and self._count:
             yield from (self._layout.decode(span.data) for span in self._layout.spans(self._path))
+
+    def values_of(self, field: str) -> Iterator[Any]:
+        """Each row's list or object in this field, also from a table."""
+        for row in self.rows():
+            yield json.loads(row[field]) if isinstance(row[field], str) else row[field]
 
     def unfinished(
         self,

@@ -16,6 +16,8 @@ class Rule:
     its own job alone.
     """
 
+    is_whole_answer = False  # it shapes the reply from its first token, so there is no room for reasoning
+
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
         """Change the next `logits` [V] in place."""
 

@@ -1,0 +1,29 @@
+"""The evidence for `records` and `--vary names`. It resumes; name a part to run only that."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.records import cost, stories, variety
+from benchmarks.records.checkpoints import MODELS
+from benchmarks.records.lists import Lists
+from benchmarks.timing import describe_machine
+from semtemp._util.files import cache_folder
+
+PARTS = ("variety", "stories", "speed", "scale")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--models", nargs="+", default=MODELS)
+parser.add_argument("--wordnet", type=Path, default=Path("/usr/share/wordnet"), help="WordNet 3.0's folder")
+parser.add_argument("--output", type=Path, default=cache_folder() / "benchmarks" / "records")
+given = parser.parse_args()
+
+print(describe_machine())
+for model in given.models:
+    for part, module in ("variety", variety), ("stories", stories):
+        if part in given.only:
+            module.report(model, Lists(given.wordnet), given.output)
+if "speed" in given.only:
+    cost.speed(given.models[0])
+if "scale" in given.only:
+    cost.scale()

@@ -1,0 +1,64 @@
+"""`vary="names"` in free text."""
+
+import json
+
+import numpy as np
+import pytest
+
+import semtemp
+from semtemp.api.model import engine_of
+from semtemp.records.names import NameMemory
+from tests.conftest import SMOLLM, assert_refused
+
+OPENING = "Once upon a time, there was a little girl named"
+COLD = semtemp.Sampler(temperature=0.7)
+
+
+def chances(memory, tokenizer, prompt, written, logits):
+    prompt, written, rule = tokenizer.tokenize(prompt), tokenizer.tokenize(written), memory.rule()
+    rule.apply(prompt, [], logits.copy())
+    for token in written:
+        rule.accept(token)
+    return np.exp(rule.sampler(written, COLD).log_probs(logits))
+
+
+def test_a_used_name_gives_way_to_other_names_alone(smollm):
+    tokenizer = engine_of(smollm).tokenizer
+    memory, (lily, tom, anna, the) = NameMemory(tokenizer), tokenizer.tokenize(" Lily Tom Anna the")
+    logits = np.full(tokenizer.width, -30, np.float32)
+    logits[[lily, tom, anna, the]] = 3, 0, 0, 3
+    usual = np.exp(COLD.log_probs(logits))
+    memory.restore(tokenizer.tokenize("Then Lily ran."))
+
+    new = chances(memory, tokenizer, "Tell a story.", "One day", logits)
+    assert new[lily] < new[tom] == pytest.approx(new[anna])
+    assert new[the] == pytest.approx(usual[the], rel=1e-4)
+    assert new.sum() == pytest.approx(1, rel=1e-4)
+    for prompt, written in ("Tell of Lily.", "One day"), ("Tell a story.", "Lily ran, and"):
+        assert chances(memory, tokenizer, prompt, written, logits)[lily] == pytest.approx(
+            usual[lily], rel=1e-4
+        )
+
+
+def test_a_real_model_finds_more_names(smollm):
+    def names(**options):
+        many = smollm.generate_many([OPENING], COLD, n=24, max_tokens=1, chat=False, seed=0, **options)
+        return [one.text for one in many]
+
+    assert len(set(names(vary="names"))) >= max(20, 1.5 * len(set(names())))
+    assert names(vary="names") == names(vary="names")
+    single = [
+        smollm.generate(OPENING, COLD, max_tokens=1, chat=False, seed=0, vary="names") for _ in range(4)
+    ]
+    assert len({one.text for one in single}) == 4
+    with pytest.raises(ValueError, match='vary must be "names"'):
+        names(vary="places")
+
+
+def test_a_resumed_run_remembers_its_names(cli, tmp_path):
+    flags = [OPENING, "--model", SMOLLM, "--no-chat", "--max-tokens", 1, "--output", tmp_path / "out.jsonl"]
+    for n in 6, 12:
+        assert cli("generate", *flags, "--vary", "names", "-n", n).returncode == 0
+    texts = [json.loads(line)["text"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert len(set(texts)) >= 11
+    assert_refused(cli("generate", *flags, "-n", 13), "vary=names")

@@ -1,0 +1,255 @@
+"""Records in Python: the schema's mask, the memory and the guarantee of unique values."""
+
+import enum
+import json
+import math
+import socket
+from collections import Counter
+from typing import Annotated
+
+import jsonschema
+import numpy as np
+import pydantic
+import pytest
+
+import semtemp
+from semtemp.api import recording
+from semtemp.api.model import engine_of
+from semtemp.core.decoding import Decoding
+from semtemp.core.prompts import Prompt
+from semtemp.engine.requests import Job, requests_for
+from semtemp.records.cursor import Cursor
+from semtemp.records.plan import plan_for
+from semtemp.records.schemas import Schema
+from tests.thinking import CHANNELS, HARMONY, OPENED, thinking_model
+from tests.tiny import WIDTH
+
+
+def of(**properties):
+    return {"type": "object", "properties": properties}
+
+
+def matching(pattern):
+    return {"type": "string", "pattern": f"^{pattern}$"}
+
+
+SHORT = {"type": "string", "maxLength": 4}
+RICH = of(
+    name=SHORT,
+    age={"type": "integer", "minimum": 18, "maximum": 21},
+    score={"type": "number", "exclusiveMinimum": 0, "maximum": 1, "multipleOf": 0.25},
+    tier={"enum": ["gold", "é\n", 3, None]},
+    code=matching("[A-Z]{2}-[0-9]"),
+    day={"type": "string", "format": "date"},
+    tags={"type": "array", "items": SHORT, "minItems": 1, "maxItems": 2},
+    home={"$ref": "#/$defs/home"},
+    note={"anyOf": [SHORT, {"type": "null"}]},
+) | {"$defs": {"home": of(city=SHORT, owned={"type": "boolean"})}, "required": ["home"]}
+PERSON = of(
+    first_name={"type": "string", "description": "their first name"},
+    animal={"type": "string", "description": "their favorite animal"},
+)
+
+
+@pytest.fixture(scope="module", params=["transformers", "llama.cpp"])
+def either(request, roomy, tmp_path_factory):
+    if request.param == "transformers":
+        return roomy
+    from tests.gguf_files import write_gguf
+
+    return semtemp.load(write_gguf(tmp_path_factory.mktemp("gguf") / "tiny.gguf", engine_of(roomy).backend))
+
+
+def drawing_of(model, schema, sampler=None, *, vary=True, unique=(), **decoding):
+    plan = plan_for(Schema(schema, whole=True), vary, unique, None)
+    return recording.local(engine_of(model), plan, sampler or semtemp.Sampler(), Decoding(**decoding))
+
+
+def drawn(drawing, n):
+    return [record for _, record in drawing.records(requests_for([Prompt("Go")], n, 0))]
+
+
+def test_a_model_with_random_weights_writes_only_what_fits(either):
+    drawing = drawing_of(either, RICH, max_tokens=400)
+    records = drawn(drawing, 12)
+    assert (len(records), drawing.redrawn["invalid"]) == (12, 0)
+    for record in records:
+        jsonschema.validate(record, RICH)
+        assert list(record) == list(RICH["properties"])
+
+
+def test_a_seed_repeats_a_table(either):
+    first, again, other = (list(either.records("Go", of(a=SHORT, b=SHORT), n=20, seed=s)) for s in (1, 1, 2))
+    assert first == again != other
+
+
+def test_a_pydantic_model_gives_instances_that_pass_its_own_checks(roomy):
+    class Size(enum.Enum):
+        SMALL, LARGE = "small", "large"
+
+    class Box(pydantic.BaseModel):
+        size: Size
+        count: Annotated[int, pydantic.Field(ge=0, le=9)]
+
+        @pydantic.field_validator("count")
+        @classmethod
+        def is_even(cls, count):
+            if count % 2:
+                raise ValueError("odd")
+            return count
+
+    boxes = list(roomy.records("Go", Box, semtemp.Sampler(temperature=5), n=20, seed=0))
+    assert len(boxes) == 20
+    assert all(isinstance(box, Box) and isinstance(box.size, Size) and box.count % 2 == 0 for box in boxes)
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        (of(a={"type": "array", "uniqueItems": True}), "uniqueItems"),
+        (of(a={"not": {"type": "string"}}), "not"),
+        (of(a={"if": SHORT, "then": SHORT}), "if"),
+        (of(a={"type": "strng"}), "properties.a.type"),
+        (of(a={"type": "string", "minLength": 3, "maxLength": 2}), "'a' is unsatisfiable"),
+        (of(a={"$ref": "#/$defs/missing"}), "missing"),
+        (of(a={"$ref": "#/properties/b/anyOf/7"}, b={"anyOf": [SHORT]}), "anyOf/7"),
+        (of(a=matching("(?=a)b")), "look"),
+        (of(a=matching("(")), "regex"),
+        ({"name": "string"}, "no JSON Schema"),
+        (7, "give a dict"),
+    ],
+)
+def test_a_schema_that_cannot_be_enforced_is_refused_at_the_start(roomy, schema, cause):
+    with pytest.raises(ValueError, match=cause):
+        roomy.records("Go", schema)
+
+
+@pytest.mark.parametrize("keyword", ["$ref", "$dynamicRef"])
+def test_a_reference_never_reaches_the_network(roomy, keyword):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/a.json"
+        with pytest.raises(ValueError, match=rf"\{keyword}"):
+            roomy.records("Go", of(a={keyword: url}))
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_descriptions_and_choices_reach_the_prompt():
+    schema = of(
+        home=of(city={"type": "string", "description": "Where they live."}), tier={"enum": ["a", "b"]}
+    )
+    told = Schema(schema | {"description": "A customer."}).instruction.splitlines()
+    assert told[0] == "A customer."
+    assert {"- home.city: Where they live", '- tier: one of "a", "b"'} <= set(told)
+
+
+def test_categories_are_summed_over_legal_tokens_and_forced_text_costs_no_step(roomy):
+    engine, schema = engine_of(roomy), Schema(of(a_long_name={"enum": ["x", "y", "z"]}), whole=True)
+    x, y, z = engine.tokenizer.tokenize("xyz")
+    labels = np.zeros(WIDTH, np.int64)
+    labels[[x, y]] = 1  # z shares its category with all that is illegal
+    sampler = semtemp.Sampler(semtemp.Partition(labels), category_temperature=0.5)
+    [request] = requests_for([Prompt("Go")], 1, 0)
+    steps = list(engine.run([Job(request, sampler, Decoding(), [schema.rule(engine.backend)])], 1))
+    [step] = [step for step in steps if step.logits is not None]
+    weights = np.exp(np.asarray(step.logits, np.float64)[[x, y, z]])
+    expected = weights[2] ** 2 / (weights[2] ** 2 + weights[:2].sum() ** 2)
+    assert math.exp(sampler.log_probs(step.ruled_logits)[z]) == pytest.approx(expected, rel=1e-3)
+    assert json.loads(steps[-1].completion.text)["a_long_name"] in "xyz"
+
+
+def test_a_record_that_runs_out_of_tokens_is_drawn_again_but_not_for_ever(roomy):
+    schema = of(a={"enum": ["x", "y" * 40]})
+    drawing = drawing_of(roomy, schema, semtemp.Sampler(temperature=math.inf), max_tokens=20)
+    assert drawn(drawing, 12) == [{"a": "x"}] * 12
+    assert drawing.redrawn["out of tokens"] > 0
+    with pytest.raises(ValueError, match="raise max_tokens"):
+        list(roomy.records("Go", schema, max_tokens=3))
+
+
+@pytest.mark.parametrize(
+    ("field", "values"),
+    [
+        (matching("[a-cA-C] ?[xyXY]"), 6),
+        ({"type": "integer", "minimum": 5, "maximum": 34}, 30),
+        ({"enum": ["red", "Red", "green", "blue"]}, 3),
+        (matching("[éÉñÑß]"), 3),
+        ({"type": "boolean"}, 2),
+    ],
+)
+def test_unique_values_are_all_found_and_then_said_to_have_run_out(roomy, field, values):
+    kept = []
+    with pytest.raises(ValueError, match="unique values of 'a' ran out"):
+        kept.extend(roomy.records("Go", of(a=field), n=values + 3, unique="a", seed=0))
+    assert len(kept) == len({str(one["a"]).casefold().replace(" ", "") for one in kept}) == values
+
+
+def test_unique_holds_for_a_nested_field_and_within_an_array(roomy):
+    schema = of(at=of(tags={"type": "array", "items": matching("[a-z]"), "minItems": 2, "maxItems": 2}))
+    tags = [tag for one in roomy.records("Go", schema, n=10, unique=["at.tags"]) for tag in one["at"]["tags"]]
+    assert len(tags) == len(set(tags)) == 20
+
+
+def test_numbers_and_enums_keep_the_models_distribution_unless_named(roomy):
+    schema = of(tier={"enum": list("abcdef")}, count={"type": "integer", "minimum": 0, "maximum": 9})
+
+    def table(vary):
+        return list(roomy.records("Go", schema, semtemp.Sampler(temperature=0.3), n=24, vary=vary, seed=0))
+
+    def commonest(records):
+        return max(Counter(one["tier"] for one in records).values())
+
+    assert table(True) == table(False)
+    assert commonest(table({"tier": 10})) < commonest(table(False))
+
+
+def test_a_field_has_its_own_temperature(roomy):
+    schema, temperatures = of(a=matching("[a-z]"), b=matching("[a-z]")), {"a": 0, "b": 100}
+    records = list(roomy.records("Go", schema, n=20, vary=False, field_temperatures=temperatures, seed=0))
+    assert len({one["a"] for one in records}) == 1
+    assert len({one["b"] for one in records}) > 8
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"unique": "nmae"}, "unique names 'nmae', and the fields are"),
+        ({"vary": {"a": -1}}, "vary for 'a'"),
+        ({"vary": 3}, "vary must be"),
+        ({"field_temperatures": {"a": "hot"}}, "field_temperatures for 'a'"),
+        ({"n": 0}, "n must be"),
+    ],
+)
+def test_bad_options_are_refused_at_the_call(roomy, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        roomy.records("Go", of(a=SHORT), **options)
+
+
+@pytest.mark.parametrize(("template", "markers"), [(OPENED, ["<think>", "</think>"]), (CHANNELS, HARMONY)])
+def test_a_thinking_model_answers_at_once(roomy, template, markers):
+    model = thinking_model(engine_of(roomy).backend.module, template, markers)
+    assert len(list(model.records("Go", of(a=SHORT), n=3, seed=0))) == 3
+
+
+def test_the_cursor_follows_any_cut_of_a_text():
+    text = json.dumps({"a": 'x", \\', "b": {"c": [1, -2.5], 'd"': [{"e": True}]}, "f": ""}).encode()
+    expected = [("a", b'x\\", \\\\'), ("b.c", b"1"), ("b.c", b"-2.5"), ('b.d".e', b"true"), ("f", b"")]
+    for cut in range(len(text)):
+        cursor = Cursor()
+        assert [*cursor.read(text[:cut]), *cursor.read(text[cut:])] == expected
+
+
+def test_memory_makes_a_real_model_vary_also_after_a_restore(smollm):
+    def different(records):
+        return len({one["first_name"].lower() for one in records})
+
+    plain = list(smollm.records("Make up a person.", PERSON, n=24, vary=False, seed=0))
+    varied = list(smollm.records("Make up a person.", PERSON, n=24, seed=0))
+    assert different(varied) >= max(20, 1.5 * different(plain))
+
+    resumed = drawing_of(smollm, PERSON)
+    for record in varied:
+        resumed.table.restore(record)
+    more = [record for _, record in resumed.records(requests_for([Prompt("Make up a person.")], 8, 0))]
+    assert different(varied + more) >= different(varied) + 6
