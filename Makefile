@@ -11,7 +11,8 @@ RECIPE := $(firstword $(shell cat pyproject.toml constraints.txt constraints-eng
 engine_python = PYTHONPATH="$(CURDIR)/src" PYTHONDONTWRITEBYTECODE= NUMBA_CACHE_DIR="$(1)/numba-cache" \
 	"$(1)/bin/python"
 
-.PHONY: demo test test-playground test-engines test-vllm test-llamacpp test-triton lint format wheel-check
+.PHONY: demo test test-playground test-engines test-vllm test-llamacpp test-llama-server test-triton
+.PHONY: lint format wheel-check
 .PHONY: bench bench-build bench-gpu bench-llamacpp bench-scale bench-vllm
 
 demo: $(INSTALLED)
@@ -24,13 +25,17 @@ test: $(INSTALLED)
 test-playground: $(INSTALLED)
 	$(BIN)/pytest tests/browser/test_page.py
 
-test-engines: test-triton test-vllm
+test-engines: test-llama-server test-triton test-vllm
 
 test-vllm: $(VLLM)/installed-$(RECIPE)
 	$(call engine_python,$(VLLM)) -m pytest tests/engines/test_vllm_*.py
 
 test-llamacpp: $(INSTALLED)
 	$(BIN)/pytest tests/test_gguf.py tests/test_llama_cpp.py
+
+# Needs llama.cpp's llama-server on PATH.
+test-llama-server: $(INSTALLED)
+	$(BIN)/pytest tests/engines/test_llama_server.py
 
 test-triton: $(TRITON)/installed-$(RECIPE)
 	$(call engine_python,$(TRITON)) -m pytest tests/engines/test_triton.py

@@ -1,4 +1,4 @@
-"""`ask --server` under the faults of OpenAI-compatible servers. A real one is in engines/."""
+"""`ask --server` under the faults of OpenAI-compatible servers. Real ones are in engines/."""
 
 import asyncio
 import json
@@ -8,6 +8,7 @@ from http.server import ThreadingHTTPServer
 
 import pytest
 
+from semtemp.engine.remote.bargaining import note
 from semtemp.sentences import ask_server
 from tests.conftest import assert_refused
 from tests.test_server_faults import Handler as JsonHandler
@@ -41,6 +42,7 @@ def server():
         server.fault, server.most_choices, server.has_logprobs = lambda body: None, 100, True
         server.turns, server.url = list(range(99)), f"http://127.0.0.1:{server.server_port}"
         server.lists_drawn = True
+        note.cache_clear()  # a port can come round again
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -113,6 +115,126 @@ def test_lasting_faults_are_named_without_the_key(server, ask, monkeypatch):
     for reply in {"choices": []}, {"status": "fine"}, "<html>":
         server.fault = lambda body, reply=reply: (200, reply)
         assert_refused(ask(), "replies without an answer")
+
+
+def fields_of(body):
+    return body.keys() - {"model", "messages", "max_tokens", "n", "seed", "logprobs", "top_logprobs"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "sent"),
+    [([], "temperature"), (["--temperature", 0], "temperature"), (["--top-p", 0.9], "top_p")],
+)
+def test_a_hosted_model_gets_no_setting_that_was_not_asked_for(server, ask, flags, sent):
+    assert ask(*flags)["candidates"] == 6
+    assert list(map(fields_of, server.bodies)) == [{sent}]
+
+
+def test_a_setting_that_was_asked_for_is_never_left_out(server, ask):
+    reason = "`temperature` and `top_p` cannot both be specified"
+    server.fault = lambda body: (400, reason) if {"temperature", "top_p"} <= body.keys() else None
+    assert_refused(ask("--temperature", 0.5, "--top-p", 0.9), reason)
+
+
+@pytest.mark.parametrize(
+    ("argument", "status", "message"),
+    [
+        ("logprobs", 403, "You are not allowed to request logprobs from this model"),
+        ("logprobs", 403, "Forbidden"),
+        ("logprobs", 422, "Log probabilities are not enabled"),
+        ("stop", 400, "Unsupported parameter: 'stop' is not supported with this model."),
+        ("stop", 400, "Bad request"),
+        ("temperature", 400, "`temperature` is deprecated for this model."),
+        ("n", 400, "n_cmpl cannot be greater than the number of slots, please increase -np"),
+        ("n", 400, "Multiple candidates is not enabled"),
+        ("seed", 422, "Extra inputs are not permitted"),
+    ],
+)
+def test_only_the_refused_field_is_left_out(cli, server, argument, status, message):
+    server.fault = lambda body: (status, message) if argument in body else None
+    result = cli("ask", "Q", "--server", server.url, "-n", 3, "--stop", 1, "--method", "text", "--json")
+    meanings = json.loads(result.stdout)["meanings"]
+    assert {one["text"] for meaning in meanings for one in meaning["wordings"]} == {"a", "a2", "b"}
+    assert server.bodies[0].keys() - server.bodies[-1].keys() - {"top_logprobs"} == {argument}
+    assert (message in result.stderr) == (argument not in ("n", "stop"))
+
+
+def test_two_fields_that_are_refused_without_a_name(server, ask):
+    server.fault = lambda body: (400, "Bad request") if {"seed", "logprobs"} & body.keys() else None
+    assert ask()["candidates"] == 6
+
+
+@pytest.mark.parametrize("status", [401, 402, 403, 404])
+def test_the_servers_reason_is_shown(server, ask, monkeypatch, status):
+    monkeypatch.setenv("OPENAI_API_KEY", "a-secret")
+    server.fault = lambda body: (status, "not in your\x1b[2J region")
+    result = ask()
+    assert_refused(result, "not in your [2J region")
+    assert ("API key" in result.stderr) == (status == 401)
+    assert len(server.bodies) <= 2
+
+
+@pytest.mark.parametrize(
+    ("owner", "neutral", "told"),
+    [
+        ("vllm", {"top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1}, None),
+        ("sglang", {"top_k": -1, "top_p": 1, "min_p": 0}, None),
+        ("library", {}, "Ollama"),
+        ("someone", {}, "top-k"),
+        ("openai", {}, None),
+    ],
+)
+@pytest.mark.parametrize("named", [[], ["--model", "a-model"]])
+def test_a_servers_own_filters_are_turned_off_or_told_of(cli, server, owner, neutral, told, named):
+    server.models["data"][0]["owned_by"] = owner
+    notes = cli("ask", "Q", "--server", server.url, "-n", 32, "--method", "text", *named).stderr
+    assert all(
+        neutral.items() <= body.items() and ("top_k" in body) == bool(neutral) for body in server.bodies
+    )
+    assert (len(server.bodies), notes.count("note:")) == (2, bool(told))
+    assert told is None or told in notes
+
+
+def test_a_named_model_needs_no_listing(server, ask):
+    server.models = "<html>"
+    assert ask("--model", "any")["candidates"] == 6
+
+
+def failed(**fields):
+    return {"message": {"content": "a half"}, "finish_reason": "error", **fields}
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ({"error": {"code": 502, "message": "Provider error", "metadata": {"raw": "busy"}}}, "error: busy"),
+        ({"error": {"code": "rate_limited", "message": "slow down"}, "choices": []}, "slow down"),
+        ({"error": "overloaded"}, "overloaded"),
+        ({"choices": [failed()]}, "ended with 'error'"),
+        ({"choices": [failed(finish_reason="abort")]}, "ended with 'abort'"),
+        ({"choices": [failed(finish_reason=None, error={"code": 503, "message": "gone"})]}, "503: gone"),
+    ],
+)
+def test_a_failure_under_http_200_is_retried_and_then_reported(server, ask, reply, reason):
+    server.fault = lambda body: (200, reply) if len(server.bodies) < 3 else None
+    line = ask()
+    assert (line["candidates"], line["ranking"], len(server.bodies)) == (6, "probability", 3)
+    server.fault = lambda body: (200, reply)
+    assert_refused(ask(), reason)
+
+
+def test_a_lasting_failure_under_http_200_is_not_retried(server, ask):
+    server.fault = lambda body: (200, {"error": {"code": 402, "message": "no credit"}})
+    assert_refused(ask(), "402: no credit")
+    assert len(server.bodies) == 1
+
+
+def test_a_failed_choice_is_drawn_again(server, ask):
+    good = {"message": {"content": "b"}, "finish_reason": "stop"}
+    server.fault = lambda body: (200, {"choices": [failed(), good, failed()] * 2}) if body["n"] == 6 else None
+    line = ask()
+    assert (line["candidates"], [body["n"] for body in server.bodies]) == (6, [6, 4])
+    assert "a half" not in json.dumps(line)
 
 
 def test_what_a_server_cannot_do_is_refused(server, ask):

@@ -1,4 +1,4 @@
-"""Each file here needs an engine's venv, so it runs only when it is named. `make test-engines` does that."""
+"""Each file here needs an engine, so it runs only when it is named. `make test-engines` does that."""
 
 from pathlib import Path
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import re
 import reprlib
 from collections.abc import Callable, Coroutine, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -18,6 +19,8 @@ RETRIES = 10  # with the client's backoff, about a minute
 FIRST_CONTACT = {"max_retries": 2, "timeout": 30}
 # What makes vLLM go on with the assistant's last message. llama-server does that unasked.
 CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+# Reasons to finish which mean that the server gave up.
+FAILED = ("error", "abort", "insufficient_system_resource")
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -75,16 +78,25 @@ class Connection:
             return await client.completions.create(model=model, prompt=prompt.content, **body)
         return await client.chat.completions.create(model=model, messages=messages, **body)
 
+    def reason(self, error: Any) -> str:
+        """The server's own words, without the key or anything that would act on a terminal."""
+        message = message_of(error).replace(os.environ.get(self._key_variable) or "\0", "[key]")
+        return "".join(one if one.isprintable() else " " for one in message)
+
     @contextmanager
     def explaining(self, where: str = "") -> Iterator[None]:
         """Turn the client's errors into one line. They are not chained, since they can hold the key."""
         try:
             yield
-        except (openai.AuthenticationError, openai.PermissionDeniedError):
-            raise ValueError(f"{self.url} wants another API key; set {self._key_variable}") from None
+        except openai.AuthenticationError as error:
+            fix = f"set {self._key_variable}"
+            raise ValueError(f"{self.url} wants another API key ({self.reason(error)}); {fix}") from None
         except openai.APIStatusError as error:
-            message = message_of(error).replace(os.environ.get(self._key_variable) or "\0", "[key]")
-            raise ValueError(f"{where}{self.url} answers HTTP {error.status_code}: {message}") from None
+            # Some servers forbid a request that has no key.
+            lacks_key = error.status_code == 403 and not os.environ.get(self._key_variable)
+            fix = f"; if it needs an API key, set {self._key_variable}" * lacks_key
+            answer = f"HTTP {error.status_code}: {self.reason(error)}"
+            raise ValueError(f"{where}{self.url} answers {answer}{fix}") from None
         except openai.APIConnectionError as error:
             cause = (
                 "it does not answer in time" if isinstance(error, openai.APITimeoutError) else "no connection"
@@ -98,12 +110,45 @@ def open_connection(url: str, key_variable: str) -> Iterator[Connection]:
     key = os.environ.get(key_variable) or "none"
     if not (key.isascii() and key.isprintable() and key == key.strip()):
         raise ValueError(f"{key_variable} must be printable ASCII without spaces at its ends")
-    client = openai.AsyncOpenAI(base_url=_base_url(url, key_variable), api_key=key, max_retries=RETRIES)
+    client = openai.AsyncOpenAI(
+        base_url=_base_url(url, key_variable),
+        api_key=key,
+        max_retries=RETRIES,
+        http_client=openai.DefaultAsyncHttpxClient(event_hooks={"response": [_give_true_status]}),
+    )
     with asyncio.Runner() as runner:
         try:
             yield Connection(runner, client, key_variable)
         finally:
             runner.run(_hang_up(client))
+
+
+async def _give_true_status(response: Any) -> None:
+    """A router sends 200 before its provider fails. With the true status, the client retries or raises."""
+    if response.status_code != 200 or response.request.method != "POST":
+        return
+    await response.aread()
+    with suppress(AttributeError, RecursionError, TypeError, ValueError):  # such a reply is refused later
+        body = response.json()
+        choices = body.get("choices") or []
+        if (choices or body.get("error")) and all(has_failed(one) or body.get("error") for one in choices):
+            error = _error_in(body)
+            code = str(error.get("code")) if isinstance(error, dict) else ""
+            response.status_code = int(code) if re.fullmatch("[45][0-9][0-9]", code) else 502
+
+
+def has_failed(choice: dict[str, Any]) -> bool:
+    return bool(choice.get("error")) or choice.get("finish_reason") in FAILED
+
+
+def _error_in(body: Any) -> Any:
+    """The error of a reply or of its first choice, or else the body, which may be that error."""
+    if not isinstance(body, dict):
+        return body
+    if isinstance(choices := body.get("choices"), list) and choices and not body.get("error"):
+        body = choices[0] if isinstance(choices[0], dict) else {}
+        return body.get("error") or f"the reply ended with {body.get('finish_reason')!r}"
+    return body.get("error") or body
 
 
 async def _hang_up(client: Any) -> None:
@@ -128,5 +173,9 @@ def _base_url(url: str, key_variable: str) -> str:
 
 
 def message_of(error: Any) -> str:
-    message = error.body.get("message") if isinstance(error.body, dict) else None
+    message = found = _error_in(error.body)
+    if isinstance(found, dict):
+        # OpenRouter keeps its provider's words apart.
+        raw = found["metadata"].get("raw") if isinstance(found.get("metadata"), dict) else None
+        message = ": ".join(str(part) for part in (found.get("message"), raw) if part)
     return " ".join(str(message).split())[:2000] if message else first_line(error)

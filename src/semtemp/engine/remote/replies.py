@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
@@ -22,6 +22,29 @@ class Reply:
     def was_stopped_early(self, choice: Any) -> bool:
         """Whether a stop string may have ended the reasoning: servers look for them there too."""
         return not self.answer.strip() and choice.finish_reason == "stop"
+
+
+class Scored(NamedTuple):
+    text: str
+    log_prob: float
+    likeliest: list[float]  # the log-probabilities of its few alternatives
+
+
+def scored_tokens(choice: Any) -> list[Scored]:
+    """Empty without log-probabilities. llama-server gives a completion's in the form of a chat's."""
+    try:
+        given = choice.logprobs.model_dump(warnings=False)
+        if given.get("content"):
+            return [
+                Scored(
+                    one["token"], one["logprob"], [other["logprob"] for other in one["top_logprobs"] or []]
+                )
+                for one in given["content"]
+            ]
+        rows = zip(given["tokens"], given["token_logprobs"], given["top_logprobs"], strict=True)
+        return [Scored(text, log_prob, list(top.values())) for text, log_prob, top in rows]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return []
 
 
 def parted(choice: Any, prompt: Prompt, chat: bool, decoding: Decoding) -> Reply:
