@@ -55,6 +55,14 @@ def test_a_real_model_finds_more_names(smollm):
         names(vary="places")
 
 
+def test_penalties_still_see_the_history(tiny):
+    def tokens(sampler, **options):
+        return tiny.generate("Hi", sampler, max_tokens=40, **options).token_ids
+
+    penalised = semtemp.Sampler(temperature=0, presence_penalty=50)
+    assert tokens(penalised, vary="names") == tokens(penalised) != tokens(semtemp.Sampler(temperature=0))
+
+
 def test_a_resumed_run_remembers_its_names(cli, tmp_path):
     flags = [OPENING, "--model", SMOLLM, "--no-chat", "--max-tokens", 1, "--output", tmp_path / "out.jsonl"]
     for n in 6, 12:

@@ -103,19 +103,19 @@ class _Redealing(Sampler):
     """
 
     def __init__(self, usual: Sampler, memory: NameMemory, groups: list[Integers]) -> None:
-        vars(self).update(vars(usual))
-        self._usual, self._memory, self._groups = usual, memory, groups
+        vars(self).update(vars(usual))  # a copy, to which a later rule can still give a history
+        self._memory, self._groups = memory, groups
 
     def sample(self, logits: Array, generator: Any = None, **options: Any) -> Array:
         """Of one row [V]."""
-        token = self._usual.sample(logits, generator, **options)
+        token = super().sample(logits, generator, **options)
         for names in self._groups:
             if int(token) in names:
                 return generator.choice(names, p=self._shares(logits, names))
         return token
 
     def log_probs(self, logits: Array, **options: Any) -> Array:
-        log_probs = to_numpy(self._usual.log_probs(logits, **options), np.float64).copy()
+        log_probs = to_numpy(super().log_probs(logits, **options), np.float64).copy()
         for names in self._groups:
             if len(names) and (total := np.logaddexp.reduce(log_probs[names])) > -math.inf:
                 with np.errstate(divide="ignore"):
