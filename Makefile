@@ -12,7 +12,7 @@ engine_python = PYTHONPATH="$(CURDIR)/src" PYTHONDONTWRITEBYTECODE= NUMBA_CACHE_
 	"$(1)/bin/python"
 
 .PHONY: demo test test-playground test-engines test-vllm test-llamacpp test-llama-server test-triton
-.PHONY: lint format wheel-check
+.PHONY: lint format wheel-check table
 .PHONY: bench bench-build bench-gpu bench-llamacpp bench-scale bench-vllm
 
 demo: $(INSTALLED)
@@ -50,6 +50,10 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
+# Rewrites src/semtemp/core/categories.json.
+table: $(INSTALLED)
+	$(BIN)/python -m tools.table
+
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.generation
@@ -57,6 +61,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.gpu
 
 bench-build: $(INSTALLED)
+	$(BIN)/python -m benchmarks.builtin
 	$(BIN)/python -m benchmarks.building
 
 bench-gpu: $(INSTALLED)

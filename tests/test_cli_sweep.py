@@ -234,7 +234,7 @@ def test_a_failing_check_and_a_foreign_store(sweep):
         sweep(COPIES, "--check", "check.py:ok", "--no-judge"), "raised KeyError", "samples are kept"
     )
     with closing(sqlite3.connect("out/sweep.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     assert_refused(sweep(COPIES), "needs a newer semtemp")
     Path("out/sweep.sqlite").write_text("not a database, but my notes" * 20)
     assert_refused(sweep(COPIES), "not a database")

@@ -21,7 +21,7 @@ def texts(partition, key):
     return {partition.vocabulary.texts[t] for t in partition.members(partition.find(key))}
 
 
-def test_the_default_method_learns_the_planted_categories(planted):
+def test_settings_without_a_method_learn_the_planted_categories(planted):
     partition = planted.partition(categories=60, contexts=256)
     assert partition.method == "learned"
     assert len(set(zip(partition.labels[:256], KIND, strict=False))) == len(set(partition.labels[:256]))
@@ -31,7 +31,7 @@ def test_the_default_method_learns_the_planted_categories(planted):
     assert partition.members(partition.labels[shape.START]).tolist() == [shape.START]
     assert partition.excluded.tolist() == list(range(shape.TOKENS, shape.WIDTH))
     assert partition == methods.build(
-        Engine(open_model(planted.name, device="cpu")), categories=60, contexts=256
+        Engine(open_model(planted.name, device="cpu")), "learned", categories=60, contexts=256
     )
 
 
@@ -126,7 +126,7 @@ def test_bad_groups(cli, tiny_folder, tmp_path, content, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--method", "magic"], "one of learned, kmeans"),
+        (["--method", "magic"], "one of builtin, learned, kmeans"),
         (["--method", "surface", "--categories", 5], "no setting categories"),
         (["--method", "kmeans", "--categories", 999], "from 1 to 259, got 999"),
         (["--method", "groups"], "needs groups"),

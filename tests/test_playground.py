@@ -111,7 +111,7 @@ def test_a_failed_partition_is_reported_and_tried_again(tiny_folder, monkeypatch
         with pytest.raises(MemoryError):
             eventually(lambda: bench.partition("surface"))
     assert eventually(lambda: bench.partition("surface")).method == "surface"
-    with pytest.raises(ValueError, match="must be one of learned"):
+    with pytest.raises(ValueError, match="must be one of builtin, learned"):
         bench.check_name("; rm")
 
 

@@ -23,7 +23,7 @@ def test_a_vocabulary_without_names_is_refused(tiny):
 
 def test_a_preset_on_the_learned_partition(cli, tiny, tiny_folder):
     sampler = tiny.preset("varied-records", seed=3)
-    assert np.array_equal(sampler.partition.labels, tiny.partition().labels)
+    assert np.array_equal(sampler.partition.labels, tiny.partition("learned").labels)
     result = cli(
         "generate", "Hi", "--model", tiny_folder, "--preset", "varied-records", "--seed", 3, "--json"
     )

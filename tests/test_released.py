@@ -13,6 +13,9 @@ DATA = Path(__file__).parent / "data"
 RELEASED = json.loads((DATA / "surface.json").read_text())
 SEEDED = json.loads((DATA / "seeded.json").read_text())
 
+# The default partition is now the built-in one. Settings without a method still mean "learned".
+RELEASED["semtemp.Model.partition"]["method"] = "position 1, None"
+
 
 @pytest.fixture(scope="module")
 def today():

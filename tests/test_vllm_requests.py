@@ -87,9 +87,15 @@ def test_the_operators_variable(tmp_path, monkeypatch):
     DAYS.save(plain := tmp_path / "days.safetensors")
     for setting, names in (str(path), ["default"]), (f"a={plain}, b={plain}", ["a", "b"]):
         monkeypatch.setenv("SEMTEMP_PARTITION", setting)
-        assert served_partitions() == dict.fromkeys(names, DAYS)
+        assert served_partitions(pytest.fail) == dict.fromkeys(names, DAYS)
+    builtin = Partition([0, 0])
+    for setting, served in [
+        ("", {"default": builtin}),
+        (f"default=builtin,days={plain}", {"default": builtin, "days": DAYS}),
+    ]:
+        monkeypatch.setenv("SEMTEMP_PARTITION", setting)
+        assert served_partitions(lambda: builtin) == served
     for setting, cause in [
-        ("", "is not set"),
         (f"a={plain},{plain}", "name=file pairs"),
         (f"a={plain},a={plain}", "'a' twice"),
         (f"a={tmp_path}/none", "No such file"),
@@ -97,4 +103,4 @@ def test_the_operators_variable(tmp_path, monkeypatch):
     ]:
         monkeypatch.setenv("SEMTEMP_PARTITION", setting)
         with pytest.raises(ValueError, match=f"SEMTEMP_PARTITION.*{cause}"):
-            served_partitions()
+            served_partitions(pytest.fail)

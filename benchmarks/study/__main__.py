@@ -34,7 +34,9 @@ def arguments_for(task: str, model: str, folder: Path, texts: list[Path]) -> lis
         arguments += ["--no-chat", "-n", 3, "--max-tokens", 24, "--reference", reference, *JUDGE]
     elif task == "stories":
         loaded, chat = semtemp.load(model), "Instruct" in model
-        loaded.partition("names", base=loaded.partition()).save(folder / "learned-and-names.safetensors")
+        loaded.partition("names", base=loaded.partition("learned")).save(
+            folder / "learned-and-names.safetensors"
+        )
         lines = stories.prompts(chat)
         arguments += ["-n", 16, "--max-tokens", 22 if chat else 12, "--variety", "names", *JUDGE]
     elif task == "names":

@@ -43,7 +43,7 @@ class TokenShares(Shares):
 @dataclass(frozen=True)
 class CategoryShares(Shares):
     category: int
-    name: str | None
+    name: str
     size: int
     tokens: list[TokenShares]
 
@@ -132,13 +132,14 @@ class Explainer:
         # The categories that any of the three regimes favours, in the model's order.
         favoured = np.argsort(-totals[:3].max(axis=0), kind="stable")[: self.categories]
         leading = sorted((c for c in favoured if totals[:3, c].any()), key=lambda c: -totals[0, c])
-        names = {label: name for name, label in self.partition.names.items()}
 
         def shares_of(c: int) -> CategoryShares:
             members, label = self.partition.members(int(labels[c])), int(labels[c])
             shown = members[np.argsort(-probs[0, members], kind="stable")[: self.tokens]].tolist()
             tokens = [TokenShares(*_three(probs[:, t]), t, self._text(t)) for t in shown]
-            return CategoryShares(*_three(totals[:, c]), label, names.get(label), len(members), tokens)
+            return CategoryShares(
+                *_three(totals[:, c]), label, self.partition.name_of(label), len(members), tokens
+            )
 
         return Explanation(
             prompt=prompt,

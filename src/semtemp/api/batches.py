@@ -24,6 +24,12 @@ class Batch:
     results: ResultFile | None
     seed: int
 
+    @property
+    def partition(self) -> str | None:
+        """The digest of the partition that the run began with, if it is resumed and had one."""
+        earlier = None if self.results is None else self.results.run
+        return str(earlier["partition"]) if earlier and earlier.get("partition") else None
+
     def dated(self, decoding: Decoding, prints_date: bool) -> Decoding:
         """With the run's own day, if the chat template prints one, so that it reads the same tomorrow."""
         if decoding.date is not None or not prints_date or decoding.chat is False:

@@ -1,6 +1,7 @@
 """What `semtemp.load` returns: the one front over a model, its partitions and the loop."""
 
 import datetime
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -30,7 +31,7 @@ from semtemp.engine.requests import Request, fresh_seed, requests_for
 from semtemp.engine.running import Engine
 from semtemp.engine.steps import Completion, Step, completions, in_order
 from semtemp.partitioning.cache import cached
-from semtemp.partitioning.methods import DEFAULT_METHOD
+from semtemp.partitioning.methods import DEFAULT_METHOD, LEARNED, method_for
 from semtemp.partitioning.passages import read_passages
 from semtemp.partitioning.scoring import DEFAULT_CONTEXTS, Score, score
 from semtemp.records.names import NameMemory, varies_names
@@ -61,9 +62,9 @@ class Model:
     def _names(self) -> NameMemory:
         return NameMemory(self._engine.tokenizer)
 
-    def partition(self, method: str = DEFAULT_METHOD, **settings: Any) -> Partition:
-        """This model's partition, built on first use and then cached."""
-        return cached(self._engine, method, **settings)
+    def partition(self, method: str | None = None, **settings: Any) -> Partition:
+        """The built-in categories, or those of another method, which are built once and then cached."""
+        return cached(self._engine, method_for(settings) if method is None else method, **settings)
 
     def preset(self, name: str, *, seed: int | None = None, **changes: Any) -> Sampler:
         """A sampler with named settings and their partition. Other keywords replace single settings."""
@@ -336,10 +337,18 @@ def engine_of(model: Model) -> Engine:
     return model._engine
 
 
-def partition_for(model: Model, given: Partition | None) -> Partition:
-    """The user's partition, checked against the model, or else the model's default."""
+def partition_for(model: Model, given: Partition | None, resumed: str | None = None) -> Partition:
+    """The user's partition, checked against the model, or else the default.
+
+    That was once the learned one. A run which began with another digest, `resumed`, is given that.
+    """
     if given is None:
-        return model.partition()
+        builtin = model.partition()
+        if not resumed or builtin.digest.startswith(resumed):
+            return builtin
+        note = "trying the learned ones, which were the default. If it had a --partition, give that again"
+        print(f"This run did not begin with the built-in categories; {note}.", file=sys.stderr)
+        return model.partition(LEARNED)
     tokenizer = model._engine.tokenizer
     check_fit(given, tokenizer.width, model.name, tokenizer.fingerprint)
     return given

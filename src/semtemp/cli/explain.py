@@ -136,7 +136,9 @@ def _show(explanation: Explanation) -> None:
     print_table(["", *_regimes(explanation)], rows)
     print(f"Distortion at temperature {explanation.temperature:g}: {explanation.distortion:.3f}")
     if explanation.greedy_leaves_likeliest:
-        outside = f"outside the likeliest category, {explanation.likeliest_category}"
+        names = {category.category: category.name for category in explanation.categories}
+        likeliest = names.get(explanation.likeliest_category, explanation.likeliest_category)
+        outside = f"outside the likeliest category ({likeliest})"
         print(printable(f"Greedy decoding picks {explanation.greedy_token!r}, {outside}."))
 
 
@@ -170,7 +172,7 @@ def _three(shares: Shares) -> tuple[float, float, float]:
 def _title(category: CategoryShares) -> str:
     if category.size == 1:
         return f"{category.tokens[0].text!r} alone"
-    return f"{category.name or f'category {category.category}'} ({category.size:,})"
+    return f"{category.name} ({category.size:,})"
 
 
 def _bar(share: float, block: str) -> str:

@@ -60,7 +60,7 @@ def generate(
         if server_url is None:
             model = loading.load(model_name)
             names = NameMemory(engine_of(model).tokenizer) if vary else None
-            sampler = sampling.sampler(model, settings)
+            sampler = sampling.sampler(model, settings, batch.partition)
             source = sources.local(engine_of(model), sampler, names.rules if names else tuple)
         else:
             from semtemp.engine.remote.vllm import connect  # it needs the server extra
@@ -144,7 +144,8 @@ def _show_tokens(completion: Completion) -> None:
                 f"{t.log_prob:.3f}",
                 f"{t.draw_log_prob:.3f}",
                 "" if t.category is None else t.category,
+                t.category_name or "",
             ]
             for t in completion.tokens
         )
-        print_table(["token", "id", "log_prob", "draw_log_prob", "category"], rows)
+        print_table(["token", "id", "log_prob", "draw_log_prob", "category", "name"], rows)

@@ -33,9 +33,7 @@ Device = Annotated[
 TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run code that comes with the model.")]
 PartitionFile = Annotated[
     Path | None,
-    Option(
-        "--partition", metavar="FILE", help="A partition file. [default: the model's, built on first use]"
-    ),
+    Option("--partition", metavar="FILE", help="A partition file. [default: the built-in categories]"),
 ]
 SamplerFlags = Annotated[dict[str, Any], Flags(Settings)]
 Seed = Annotated[int | None, Option(metavar="S", min=0, help="Makes the result repeatable.")]
@@ -83,13 +81,14 @@ class Sampling(Bundle):
     def settings(self, changes: dict[str, Any]) -> Settings:
         return self.preset.changed(**changes) if self.preset else Settings(**changes)
 
-    def sampler(self, model: Model, settings: Settings) -> Sampler:
+    def sampler(self, model: Model, settings: Settings, resumed: str | None = None) -> Sampler:
+        """`resumed` is the digest of the partition that the run began with."""
         partition = Partition.load(self.partition_file) if self.partition_file else None
         if self.preset and self.preset.method and partition is None:
             partition = model.partition(self.preset.method)
         if not (settings.needs_partition or partition):
             return Sampler(**settings.given())
-        sampler = Sampler(partition := partition_for(model, partition), **settings.given())
+        sampler = Sampler(partition := partition_for(model, partition, resumed), **settings.given())
         describe_overrides(partition, settings)
         return sampler
 

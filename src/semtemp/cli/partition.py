@@ -34,7 +34,7 @@ def build(
     *,
     output: Annotated[Path, Option(metavar="FILE", help="Where to write the partition.")],
     model_name: options.ModelName = DEFAULT_MODEL,
-    method: Annotated[str, Option(metavar="NAME", help=", ".join(methods.METHODS))] = methods.DEFAULT_METHOD,
+    method: Annotated[str, Option(metavar="NAME", help=", ".join(methods.METHODS))] = methods.LEARNED,
     categories: Annotated[int | None, Option(metavar="K", help="[default: the method's own]")] = None,
     text: Annotated[
         Path | None,
@@ -115,8 +115,8 @@ def show(
             print_json(row)
         return
     print_table(
-        ["category", "size", "tokens"],
-        ([f"{r['category']} {r['name'] or ''}", r["size"], " ".join(map(repr, r["tokens"]))] for r in rows),
+        ["category", "name", "size", "tokens"],
+        ([r["category"], r["name"], r["size"], " ".join(map(repr, r["tokens"]))] for r in rows),
     )
 
 

@@ -99,7 +99,7 @@ def sweep(
     for module in "matplotlib", "sacrebleu":
         require(module, "eval")
     # SciPy's statistics are slow to import, and the other commands don't need them.
-    from semtemp.analysis.sweep import checks, grid, trials
+    from semtemp.analysis.sweep import checks, grid, store, trials
     from semtemp.analysis.sweep.local import LocalDrawer
     from semtemp.analysis.sweep.objective import Goal
     from semtemp.analysis.sweep.reference import read_reference
@@ -111,7 +111,8 @@ def sweep(
     decoding = Decoding(**given)
     if no_judge and judge_name:
         raise ValueError("give either --judge or --no-judge")
-    candidates = grid.read_grid(grid_file) if grid_file else None
+    partition = store.default_partition(output)
+    candidates = grid.read_grid(grid_file, partition) if grid_file else None
     prompts = islice(inputs.prompts(prompt), QUICK_PROMPTS if quick else None)
     planned = trials.trials_for(prompts, n or usual_n, seed)
     check = checks.users_check(check_name) if check_name else checks.answer_check([t.prompt for t in planned])
@@ -125,7 +126,9 @@ def sweep(
         work = Sweep(output, planned, decoding, goal, check, texts, embedder, loading.device)
         if server_url is None:
             model = engine_of(loading.load(model_name))
-            work.prepare(candidates := candidates or grid.default_grid(quick=quick))
+            work.prepare(
+                candidates := candidates or grid.default_grid([partition, *grid.RIVALS], quick=quick)
+            )
             summary, usage = work.run(
                 LocalDrawer(model, candidates), candidates, None if no_judge else judge or model
             )

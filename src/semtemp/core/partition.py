@@ -19,6 +19,7 @@ from semtemp.core.vocabulary import Vocabulary, is_same
 FORMAT = "semtemp-partition"
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 30
+TOKENS_IN_A_NAME = 2
 
 
 class Partition:
@@ -59,6 +60,16 @@ class Partition:
         if unused := np.setdiff1d(list(self._names.values()), self.categories).tolist():
             raise ValueError(f"names refers to label {unused[0]}, which no token has")
         self._method, self._settings, self._vocabulary = method, json.dumps(dict(settings or {})), vocabulary
+
+    @staticmethod
+    def for_tokenizer(tokenizer: Any, width: int | None = None) -> "Partition":
+        """The built-in categories for a transformers tokenizer, with no model.
+
+        `width` is the number of logits, `model.config.vocab_size`, which can exceed the tokenizer's length.
+        """
+        from semtemp.core.builtin import for_tokenizer
+
+        return for_tokenizer(tokenizer, width)
 
     @property
     def labels(self) -> Integers:
@@ -102,6 +113,24 @@ class Partition:
         """The ids of a category's tokens, without the excluded ones."""
         return np.setdiff1d(np.flatnonzero(self._labels == label), self._excluded)
 
+    def name_of(self, label: int) -> str:
+        """A name that `find` takes: the category's own, or else its commonest tokens, as "London, Paris, …".
+
+        A token that is not a word with a space before it is quoted. Without a vocabulary it is "category:7".
+        """
+        label = self.find(label)
+        if label in self._given_names:
+            return self._given_names[label]
+        order, labels = self._by_category
+        start, end = np.searchsorted(labels, [label, label + 1])
+        if not self._vocabulary:
+            return f"category:{label}"
+        shown = order[start:end][:TOKENS_IN_A_NAME].tolist()
+        name = ", ".join([*map(self._vocabulary.written, shown), *["…"] * int(end - start > len(shown))])
+        name = f"word:{name}" if name in self._names else name
+        # Several tokens can read alike, as the parts of characters do.
+        return name if self._label_of_first(name) == label else f"category:{label}"
+
     def find(self, key: str | int) -> int:
         """The label that `key` stands for: a label, a category's name, or else a word.
 
@@ -111,7 +140,8 @@ class Partition:
         if isinstance(key, str) and (number := re.fullmatch(r"category:([0-9]{1,19})", key)):
             key = int(number[1])
         if not isinstance(key, str):
-            if check_integer("a category's label", key, 0) not in self.categories:
+            place = np.searchsorted(self.categories, check_integer("a category's label", key, 0, 2**63 - 1))
+            if key not in self.categories[place : place + 1]:
                 raise ValueError(f"the partition has no category with the label {key}")
             return int(key)
         if key in self._names:
@@ -119,6 +149,9 @@ class Partition:
         for token in self._vocabulary.tokens_of(key.removeprefix("word:")) if self._vocabulary else []:
             if token not in self._excluded:
                 return int(self._labels[token])
+        label = self._label_of_first(key)
+        if label is not None and key.replace("...", "…") == self.name_of(label).replace("...", "…"):
+            return label
         as_word = f"a single token of {self._vocabulary.model}" if self._vocabulary else "a known word"
         names = ", ".join(list(self._names)[:20]) or "there are none"
         raise ValueError(f"{key!r} is neither {as_word} nor a category's name ({names})")
@@ -175,6 +208,21 @@ class Partition:
                 frequencies=file.get_tensor("frequencies") if "frequencies" in stored else None,
             )
 
+    def _label_of_first(self, name: str) -> int | None:
+        tokens = self._vocabulary.tokens_written_first(name.removeprefix("word:")) if self._vocabulary else []
+        return next((int(self._labels[token]) for token in tokens if token not in self._excluded), None)
+
+    @cached_property
+    def _given_names(self) -> dict[int, str]:
+        return {label: name for name, label in self._names.items()}
+
+    @cached_property
+    def _by_category(self) -> tuple[Integers, Integers]:
+        """The tokens that can be sampled, by label and then the commonest first, and their labels."""
+        order = np.lexsort([self._labels] if self.frequencies is None else [-self.frequencies, self._labels])
+        order = order[~np.isin(order, self._excluded)]
+        return order, self._labels[order]
+
     @cached_property
     def _categories(self) -> Integers:
         return _frozen(np.unique(np.delete(self._labels, self._excluded)))
@@ -216,7 +264,7 @@ def check_fit(partition: Partition, width: int, model: str = "the input", finger
         found = f"{width:,} tokens" + (f", vocabulary {fingerprint[:12]}" if fingerprint else "")
         raise ValueError(
             f"the partition is for {built_for or f'{len(partition):,} tokens'}, but {model} has {found}; "
-            "build one for this model"
+            "build one for this model, or use Partition.for_tokenizer(tokenizer, model.config.vocab_size)"
         )
 
 

@@ -1,11 +1,16 @@
 """What a model's token ids stand for."""
 
+import ast
 import hashlib
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+
+_FIRST_WRITTEN = re.compile(r"""(?:(\w+)|('(?:[^'\\]|\\[^0-9N])*'|"(?:[^"\\]|\\[^0-9N])*"))(?:, |$)""")
 
 
 class Fingerprint(str):
@@ -50,6 +55,20 @@ class Vocabulary:
     def tokens_of(self, word: str) -> list[int]:
         """The single tokens that spell `word`, with or without a space before it."""
         return [*self._tokens_by_text.get(" " + word, ()), *self._tokens_by_text.get(word, ())]
+
+    def written(self, token: int) -> str:
+        """For a category's name: a word without the space before it, and any other token in quotes."""
+        text = self.texts[token] or ""
+        return text[1:] if re.fullmatch(r" \w+", text) else repr(text)
+
+    def tokens_written_first(self, name: str) -> list[int]:
+        """The tokens that are `written` as the first item of a list with commas."""
+        if first := _FIRST_WRITTEN.match(name):
+            with suppress(SyntaxError, ValueError):
+                return self._tokens_by_text.get(
+                    f" {first[1]}" if first[1] else ast.literal_eval(first[2]), []
+                )
+        return []
 
     @cached_property
     def _tokens_by_text(self) -> dict[str | None, list[int]]:

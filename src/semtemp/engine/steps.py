@@ -21,7 +21,8 @@ class Token:
 
     `text` is the characters that it completes, so it is empty for a control token or the start of a
     character. `log_prob` is its natural log-probability under the model, and `draw_log_prob` that which it
-    was drawn with. `category` is its label in the sampler's partition, if that has one.
+    was drawn with. `category` is its label in the sampler's partition, if that has one, and
+    `category_name` that category's name.
     """
 
     id: int
@@ -29,6 +30,7 @@ class Token:
     log_prob: float
     draw_log_prob: float
     category: int | None
+    category_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -94,13 +96,15 @@ class Step:
     @cached_property
     def token(self) -> Token:
         """Worked out when it is first wanted, since that costs several draws."""
-        sampler = self.sampler
+        sampler, partition = self.sampler, self.sampler.partition
+        label = None if partition is None else int(partition.labels[self.id])
         return Token(
             self.id,
             self.piece,
             min(0.0, float(UNCHANGED.log_probs(self.logits)[self.id])),
             min(0.0, float(sampler.log_probs(self.ruled_logits)[self.id])),
-            None if sampler.partition is None else int(sampler.partition.labels[self.id]),
+            label,
+            None if partition is None or label is None else partition.name_of(label),
         )
 
 

@@ -1,7 +1,5 @@
 """Partitions that are built once and kept in the user's cache folder."""
 
-import hashlib
-import json
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -12,26 +10,16 @@ from filelock import FileLock, Timeout
 from semtemp._util.files import cache_folder
 from semtemp.core.partition import Partition
 from semtemp.engine.running import Engine
-from semtemp.partitioning.methods import build, described, full_settings
-
-# Raise this when a method's result changes, so that old entries are not used.
-RECIPE_VERSION = 1
+from semtemp.partitioning.checkpoint import key_for
+from semtemp.partitioning.methods import DEFAULT_METHOD, build, described, full_settings
 
 
 def cached(model: Engine, method: str, **settings: Any) -> Partition:
     settings = full_settings(method, settings)
-    if method == "groups":  # quick, and its reports must not be lost
+    if method in (DEFAULT_METHOD, "groups"):  # both are quick, and the reports of groups must not be lost
         return build(model, method, **settings)
-    key = [
-        RECIPE_VERSION,
-        method,
-        described(settings),
-        model.backend.weights_digest(),
-        model.tokenizer.fingerprint.whole,
-    ]
-    key.append(sorted(model.backend.end_tokens))
     folder = cache_folder() / "partitions"
-    path = folder / f"{method}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}.safetensors"
+    path = folder / f"{key_for(model, method, described(settings))}.safetensors"
     with suppress(OSError, ValueError):  # a missing or damaged entry is built again
         return Partition.load(path)
     with ExitStack() as stack:

@@ -3,10 +3,9 @@
 import numpy as np
 
 from semtemp._util.arrays import Integers
+from semtemp.core.builtin import END
 from semtemp.core.partition import Partition
 from semtemp.engine.running import Engine
-
-END = "end"
 
 
 def with_control_tokens_apart(model: Engine, labels: Integers) -> Partition:

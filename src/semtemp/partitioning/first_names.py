@@ -7,6 +7,11 @@ from semtemp.engine.running import Engine
 from semtemp.partitioning.groups import base_or_singletons, laid_over
 
 
+def listed_names() -> dict[str, list[str]]:
+    lists = files(__package__).joinpath("first_names.txt").read_text(encoding="utf-8").split("\n\n")
+    return {name: words for name, *words in map(str.split, lists)}
+
+
 def first_names(model: Engine, *, base: Partition | None = None) -> Partition:
     """The categories "girls" and "boys", laid over `base` or over one category for each token.
 
@@ -14,8 +19,7 @@ def first_names(model: Engine, *, base: Partition | None = None) -> Partition:
     " Ann" would run words together. Names that are also common words are not on the list.
     """
     texts, members = model.tokenizer.vocabulary.texts, {}
-    lists = files(__package__).joinpath("first_names.txt").read_text(encoding="utf-8").split("\n\n")
-    for name, *words in map(str.split, lists):
+    for name, words in listed_names().items():
         spaced = {f" {word}" for word in words}
         members[name] = [token for token, text in enumerate(texts) if text in spaced]
         if not members[name]:

@@ -1,26 +1,21 @@
 """Categories from the model's own behaviour: tokens belong together if it goes on alike after either."""
 
 import math
-import sys
 
 import numpy as np
 
 from semtemp._util.arrays import Floats, Integers
-from semtemp._util.errors import check_integer
 from semtemp._util.progress import progress
 from semtemp.core.partition import Partition, replace
 from semtemp.engine.running import Engine
-from semtemp.partitioning import traces
+from semtemp.partitioning.checkpoint import key_for, unfinished
 from semtemp.partitioning.control import with_control_tokens_apart
 from semtemp.partitioning.kmeans import quiet_and_repeatable
+from semtemp.partitioning.measuring import measure
 from semtemp.partitioning.openings import FOR_LEARNING
 from semtemp.partitioning.passages import Passages
 from semtemp.partitioning.scoring import pooled_entropy
 
-CONTEXTS_PER_TRACE = 16
-# Likeness is the Bhattacharyya coefficient of two futures to this power, at which the estimate of
-# I(t; u) in `regrouping` is about unbiased.
-LIKENESS_POWER = 1.6
 # Where a context's futures were measured, they count this much against the prediction.
 MEASURED_SHARE = 0.5
 # The price rises, so the safest merges come first, until this share of the choice is pooled.
@@ -42,44 +37,17 @@ def learned(
     """At most `categories` categories and the control tokens', from trying tokens in `contexts` places."""
     from semtemp.partitioning import likeness
 
-    check_integer("contexts", contexts, CONTEXTS_PER_TRACE, traces.MAX_CONTEXTS)
-    count = math.ceil(contexts / CONTEXTS_PER_TRACE)
-    found = traces.collect(model, count, text or FOR_LEARNING, seed)
-    if len(found) < count:
-        note = f"the text gives {len(found)} of {count} passages; the model's own samples make up the rest"
-        print(f"warning: {note}", file=sys.stderr)
-        found += traces.collect(model, count - len(found), FOR_LEARNING, seed)
-    candidates = np.concatenate([trace.candidates for trace in found])
-    probs = np.concatenate([trace.probs for trace in found])
-    tried, measured = _measure(model, found, contexts, np.random.default_rng(seed))
-    meanings = likeness.meanings_of(model.backend.input_embeddings(), seed)
-    places = likeness.fit(meanings, candidates[tried], probs[tried], measured, seed)
-    alike = likeness.predict(places, candidates)
-    alike[tried] += MEASURED_SHARE * (measured - alike[tried])
-    labels = _group(model, likeness.points(places, meanings), candidates, probs, alike, categories, seed)
+    measuring = {"contexts": contexts, "text": text and text.digest, "seed": seed}
+    with unfinished(key_for(model, "learned", measuring)) as checkpoint:
+        found = measure(model, contexts, text or FOR_LEARNING, seed, checkpoint)
+        candidates, probs, tried = found.candidates, found.probs, found.tried
+        meanings = likeness.meanings_of(model.backend.input_embeddings(), seed)
+        places = likeness.fit(meanings, candidates[tried], probs[tried], found.likeness, seed)
+        alike = likeness.predict(places, candidates)
+        alike[tried] += MEASURED_SHARE * (found.likeness - alike[tried])
+        labels = _group(model, likeness.points(places, meanings), candidates, probs, alike, categories, seed)
     frequencies = np.bincount(candidates.ravel(), probs.ravel(), len(labels)) / len(probs)
     return replace(with_control_tokens_apart(model, labels), frequencies=frequencies)
-
-
-def _measure(
-    model: Engine, found: list[traces.Trace], contexts: int, rng: np.random.Generator
-) -> tuple[Integers, Floats]:
-    """Some of the traces' contexts, by their place among all, and their candidates' likeness [N, k, k]."""
-    # Where the model is sure there is no choice to pool, so those contexts are seldom tried.
-    entropy = np.concatenate([-(trace.probs * np.log(trace.probs)).sum(1) for trace in found])
-    chances = entropy**2 + 1e-9
-    tried = np.sort(
-        rng.choice(len(chances), min(contexts, len(chances)), replace=False, p=chances / chances.sum())
-    )
-    ends = np.cumsum([len(trace.probs) for trace in found])
-    measured = []
-    with progress("Trying other tokens", len(tried)) as tracker:
-        for trace, end, own in zip(found, ends, np.split(tried, np.searchsorted(tried, ends)), strict=False):
-            for steps, logits in traces.futures(model, trace, own - (end - len(trace.probs))):
-                roots = logits.softmax(-1).sqrt_()
-                measured.append((roots @ roots.mT).clamp_(0, 1).numpy(force=True) ** LIKENESS_POWER)
-                tracker.advance(len(steps))
-    return tried, np.concatenate(measured)
 
 
 def _group(
@@ -100,7 +68,7 @@ def _group(
     mass = np.bincount(candidates.ravel(), probs.ravel(), len(points))
     mass[control] = 0
     most = min(most, int(np.count_nonzero(mass)))
-    labels = _nearest_centres(points, np.sqrt(mass), math.ceil(most * CLUSTERED_SHARE), seed)
+    labels = nearest_centres(points, np.sqrt(mass), math.ceil(most * CLUSTERED_SHARE), seed)
     labels[control] = most + np.arange(len(control))
 
     np.einsum("naa->na", alike)[:] = 1
@@ -117,7 +85,7 @@ def _group(
     return labels
 
 
-def _nearest_centres(points: Floats, weights: Floats, count: int, seed: int) -> Integers:
+def nearest_centres(points: Floats, weights: Floats, count: int, seed: int) -> Integers:
     from sklearn.cluster import KMeans
 
     with quiet_and_repeatable():

@@ -37,9 +37,11 @@ def meanings_of(input_embeddings: Floats, seed: int) -> Floats:
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def fit(meanings: Floats, candidates: Integers, probs: Floats, likeness: Floats, seed: int) -> Floats:
+def fit(
+    meanings: Floats, candidates: Integers, probs: Floats, likeness: Floats, seed: int, steps: int = STEPS
+) -> Floats:
     """[V, 1 + DIMENSIONS], from contexts' candidates and probabilities [N, k] and likeness [N, k, k]."""
-    with torch.random.fork_rng([]), progress("Fitting", STEPS) as tracker:
+    with torch.random.fork_rng([]), progress("Fitting", steps) as tracker:
         torch.default_generator.manual_seed(seed)
         inputs = torch.from_numpy(meanings) * meanings.shape[1] ** 0.5
         tried, index = torch.from_numpy(candidates).unique(return_inverse=True)
@@ -56,8 +58,8 @@ def fit(meanings: Floats, candidates: Integers, probs: Floats, likeness: Floats,
         corrections = torch.zeros(len(tried), 1 + DIMENSIONS, requires_grad=True)
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY)
         optimiser.add_param_group({"params": [corrections], "weight_decay": 0})
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [RATE, 3 * RATE], STEPS, pct_start=0.1)
-        for _ in range(STEPS):
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [RATE, 3 * RATE], steps, pct_start=0.1)
+        for _ in range(steps):
             batch = torch.randint(len(targets), (BATCH,))
             tokens, where = index[batch].unique(return_inverse=True)
             places = network(inputs[tried[tokens]]) + corrections.index_select(0, tokens)
@@ -84,6 +86,11 @@ def points(places: Floats, meanings: Floats) -> Floats:
     radii, spots = _radii_and_spots(torch.from_numpy(places))
     parts = spots, radii[:, None] * RADIUS_WEIGHT, torch.from_numpy(meanings) * MEANING_WEIGHT
     return torch.cat(parts, 1).numpy()
+
+
+def radii_and_spots(places: Floats) -> tuple[Floats, Floats]:
+    radii, spots = _radii_and_spots(torch.from_numpy(places))
+    return radii.numpy(), spots.numpy()
 
 
 def _radii_and_spots(places: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ def categories_of(
 
     Each lists the words' own tokens and then the commonest, or else those with the lowest ids.
     """
-    vocabulary, names = partition.vocabulary, {label: name for name, label in partition.names.items()}
+    vocabulary, names = partition.vocabulary, set(partition.names.values())
     weights = np.ones(len(partition)) if partition.frequencies is None else partition.frequencies
     members: dict[int, list[int]] = {}
     for token in np.delete(np.arange(len(partition)), partition.excluded).tolist():
@@ -32,9 +32,8 @@ def categories_of(
         shown = sorted(members[label], key=lambda token: (token not in asked, -weights[token]))[:tokens]
         texts = [vocabulary.texts[token] for token in shown] if vocabulary else shown
         size = len(members[label])
-        rows.append(
-            {"category": label, "name": names.get(label), "size": size, "tokens": texts, "token_ids": shown}
-        )
+        name = partition.name_of(label)
+        rows.append({"category": label, "name": name, "size": size, "tokens": texts, "token_ids": shown})
     return rows
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from semtemp._util.errors import check_integer
+from semtemp.core.builtin import METHOD as DEFAULT_METHOD
 from semtemp.core.partition import Partition, replace
 from semtemp.engine.running import Engine
+from semtemp.partitioning.builtin import builtin
 from semtemp.partitioning.first_names import first_names
 from semtemp.partitioning.groups import groups, read_groups
 from semtemp.partitioning.kmeans import kmeans
@@ -15,16 +17,24 @@ from semtemp.partitioning.passages import Passages, read_passages
 from semtemp.partitioning.random import random
 from semtemp.partitioning.surface import surface
 
+__all__ = ["DEFAULT_METHOD", "LEARNED", "METHODS", "build", "described", "full_settings", "method_for"]
+
+LEARNED = "learned"
 # A method takes a model, and settings as keywords whose defaults it alone knows.
 METHODS: dict[str, Callable[..., Partition]] = {
-    "learned": learned,
+    DEFAULT_METHOD: builtin,
+    LEARNED: learned,
     "kmeans": kmeans,
     "surface": surface,
     "groups": groups,
     "names": first_names,
     "random": random,
 }
-DEFAULT_METHOD = "learned"
+
+
+def method_for(settings: dict[str, Any]) -> str:
+    """Where none is named. The built-in categories have no settings, so any setting asks for learning."""
+    return LEARNED if any(value is not None for value in settings.values()) else DEFAULT_METHOD
 
 
 def full_settings(method: str, settings: dict[str, Any]) -> dict[str, Any]:
@@ -60,7 +70,9 @@ def _checked(name: str, value: Any) -> Any:
             return check_integer(name, value, 1)
 
 
-def build(model: Engine, method: str = DEFAULT_METHOD, **settings: Any) -> Partition:
+def build(model: Engine, method: str, **settings: Any) -> Partition:
     settings = full_settings(method, settings)
     bare = METHODS[method](model, **settings)
+    if bare.method == method:  # it has described itself
+        return bare
     return replace(bare, method=method, settings=described(settings), vocabulary=model.tokenizer.vocabulary)

@@ -8,12 +8,12 @@ class Openings(NamedTuple):
     requests: list[str]  # for a chat model
 
 
-def _split(text: str) -> list[str]:
+def split(text: str) -> list[str]:
     return [opening.strip() for line in text.strip().splitlines() for opening in line.split("|")]
 
 
 FOR_LEARNING = Openings(
-    _split("""
+    split("""
     The city council voted on | She opened the door and | Researchers at the university have
     My grandmother always
     In the second half, the visitors | Preheat the oven and | Shares of the company | The old king had
@@ -32,7 +32,7 @@ FOR_LEARNING = Openings(
     When the train stopped, | The author argues that | Farmers in the region | Thank you all for
     The planet is | He picked up the | Customers can choose between | The meeting will be held
     """),
-    _split("""
+    split("""
     Tell me a story about a lighthouse keeper. | How do vaccines work? | Suggest a dinner for four people.
     Write an email asking for a day off. | What should I see in Italy? | Explain inflation to a child.
     Invent a character for a fantasy novel. | Who were the Vikings? | Write a poem about autumn.
@@ -49,7 +49,7 @@ FOR_LEARNING = Openings(
 )
 
 FOR_SCORING = Openings(
-    _split("""
+    split("""
     Once upon a time | Officials announced on | The problem with modern | We walked along the
     Scientists have discovered | The bank expects | As a young man, he | Here is how to make
     The novel tells the story of | Nobody in the village | The coach said after | For many years, the
@@ -59,7 +59,7 @@ FOR_SCORING = Openings(
     The bill would require | There are three kinds of | The hotel offers | On the morning of the
     Electric cars are | My favourite thing about | The painting shows | Critics of the plan
     """),
-    _split("""
+    split("""
     Write a story about a lost robot. | What happens when ice melts? | Help me plan a trip to Japan.
     Draft a letter of complaint to a landlord. | How do I start running? | Describe life in ancient Egypt.
     Create a profile of a fictional customer. | Write a song about the sea. | What is a database?

@@ -5,12 +5,16 @@ I is estimated from the pairs' likeness, as -sum_a p_a log sum_b p_b likeness_ab
 Kolchinsky and Tracey, 2017). A set of candidates is a bit mask.
 """
 
+import sys
 from dataclasses import dataclass
+from typing import Any
 
+import numba
 import numpy as np
 
 from semtemp._util.arrays import Floats, Integers
-from semtemp.sampling.kernels.cpu.compiler import entry, inner
+
+compiled = numba.njit(error_model="numpy", fastmath={"contract"}, nogil=True)
 
 
 @dataclass(frozen=True)
@@ -20,8 +24,23 @@ class Contexts:
     likeness: Floats  # [N, k, k], with 1 on the diagonal
 
 
+@dataclass(frozen=True)
+class Limits:
+    allowed: Any  # [units that can move, open labels], whether the unit may join; empty if all may
+    largest: int  # the most tokens in a category
+
+
+NO_LIMITS = Limits(np.zeros((0, 0), bool), sys.maxsize)
+
+
 def move_units(
-    contexts: Contexts, labels: Integers, units: Integers, open_labels: int, price: float, inertia: float
+    contexts: Contexts,
+    labels: Integers,
+    units: Integers,
+    open_labels: int,
+    price: float,
+    inertia: float,
+    limits: Limits = NO_LIMITS,
 ) -> Integers:
     """Move each unit, the likeliest first, to the category where it is worth most.
 
@@ -38,12 +57,13 @@ def move_units(
     owners, appearances = np.divmod(np.unique(in_contexts * rows + np.arange(rows)[:, None]), rows)
     starts = np.searchsorted(owners, np.arange(count + 1))
     arrays = in_contexts, contexts.probs, contexts.likeness
-    sizes = np.bincount(unit_labels[np.unique(units)], minlength=open_labels)[:open_labels]
-    _sweep(*arrays, order, starts, appearances, unit_labels, sizes, price, inertia)
+    sizes = np.bincount(labels, minlength=open_labels)[:open_labels]
+    room = np.bincount(units), limits.allowed, limits.largest
+    _sweep(*arrays, order, starts, appearances, unit_labels, sizes, *room, price, inertia)
     return unit_labels[units]
 
 
-@inner
+@compiled
 def _worth(probs: Floats, likeness: Floats, group: int, price: float) -> float:
     if group & (group - 1) == 0:
         return 0.0
@@ -59,7 +79,7 @@ def _worth(probs: Floats, likeness: Floats, group: int, price: float) -> float:
     return worth
 
 
-@entry
+@compiled
 def _sweep(
     units: Integers,
     probs: Floats,
@@ -69,6 +89,9 @@ def _sweep(
     appearances: Integers,
     labels: Integers,
     sizes: Integers,
+    bulk: Integers,
+    allowed: Any,
+    largest: int,
     price: float,
     inertia: float,
 ) -> None:
@@ -94,11 +117,12 @@ def _sweep(
         chosen, best = labels[unit], max(gains[labels[unit]], 0) + inertia
         harmful = gains[chosen] < -inertia
         for label in range(len(gains)):
-            if gains[label] > best:
+            fits = sizes[label] + bulk[unit] <= largest and (len(allowed) == 0 or allowed[unit, label])
+            if gains[label] > best and fits:
                 chosen, best, harmful = label, gains[label], False
             elif harmful and sizes[label] == 0:
                 chosen, harmful = label, False
             gains[label] = 0
-        sizes[labels[unit]] -= 1
-        sizes[chosen] += 1
+        sizes[labels[unit]] -= bulk[unit]
+        sizes[chosen] += bulk[unit]
         labels[unit] = chosen

@@ -15,6 +15,7 @@ from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.engine.requests import requests_for
 from semtemp.engine.running import Engine
+from semtemp.partitioning.checkpoint import NOWHERE, Checkpoint
 from semtemp.partitioning.openings import Openings
 from semtemp.partitioning.passages import Passages
 from semtemp.sampling.sampler import Sampler
@@ -29,6 +30,7 @@ PASSAGE_START = 4  # tokens read before a passage's first context
 MAX_CONTEXTS = 100_000
 LOGITS_AT_ONCE = 1 << 25
 LOWEST_PROBABILITY = 1e-20  # keeps logarithms finite
+MODES = {False: "prose", True: "chat"}
 
 
 @dataclass(frozen=True)
@@ -43,18 +45,25 @@ class Trace:
 
 
 def collect(
-    model: Engine, count: int, source: Openings | Passages, seed: int, chat: bool | None = None
+    model: Engine,
+    count: int,
+    source: Openings | Passages,
+    seed: int,
+    chat: bool | None = None,
+    checkpoint: Checkpoint = NOWHERE,
 ) -> list[Trace]:
     """`count` traces of the model's own samples, or of as many passages as there are."""
     if isinstance(source, Passages):
-        return _read(model, source, count, seed)
+        return _read(model, source, count, seed, checkpoint.part("read"))
     if chat is None and model.tokenizer.has_chat_template:
         shares = {False: count - count // 2, True: count // 2}
     else:
         shares = {bool(chat): count}
     with progress("Sampling", count * TRACE_LENGTH) as tracker:
         return [
-            trace for mode, n in shares.items() for trace in _sample(model, source, n, mode, seed, tracker)
+            trace
+            for mode, n in shares.items()
+            for trace in _sample(model, source, n, mode, seed, tracker, checkpoint.part(MODES[mode]))
         ]
 
 
@@ -76,30 +85,47 @@ def futures(model: Engine, trace: Trace, steps: Integers) -> Iterator[tuple[Inte
 
 
 def _sample(
-    model: Engine, openings: Openings, count: int, chat: bool, seed: int, tracker: Tracker
-) -> Iterator[Trace]:
+    model: Engine,
+    openings: Openings,
+    count: int,
+    chat: bool,
+    seed: int,
+    tracker: Tracker,
+    checkpoint: Checkpoint,
+) -> list[Trace]:
     texts = openings.requests if chat else openings.prose
     # An empty prompt is the start token, which suits a model that lacks our words.
     prompts = [Prompt(text) for text in texts if chat or _can_read(model, text)] or [Prompt("")]
+    done = {index: kept for index in range(count) if (kept := checkpoint.load(index))}
+    tracker.advance(len(done) * TRACE_LENGTH)
+    requests = list(requests_for(islice(cycle(prompts), count), 1, seed))
     seen: dict[int, list[tuple[Integers, Floats]]] = {}
     decoding = Decoding(max_tokens=TRACE_LENGTH, chat=chat, batch_size=BATCH_SIZE)
-    for step in model.steps(requests_for(islice(cycle(prompts), count), 1, seed), Sampler(), decoding):
-        prompt, index = step.request.prompt, step.request.prompt_index
+    for step in model.steps([one for one in requests if one.prompt_index not in done], Sampler(), decoding):
+        index = step.request.prompt_index
         seen.setdefault(index, []).append(_likeliest(model, step.logits))
         tracker.advance()
         if step.completion:
-            opening = model.tokenizer.encode(prompt, decoding)
+            tokens = model.tokenizer.encode(step.request.prompt, decoding) + step.completion.token_ids
             candidates, probs = map(np.array, zip(*seen.pop(index), strict=True))
             tracker.advance(TRACE_LENGTH - len(probs))
-            source = prompt.text if len(prompts) > 1 else str(index)
-            yield Trace(opening + step.completion.token_ids, len(opening), candidates, probs, source)
+            done[index] = {"tokens": np.array(tokens), "candidates": candidates, "probs": probs}
+            checkpoint.save(index, **done[index])
+    sources = [one.prompt.text if len(prompts) > 1 else str(one.prompt_index) for one in requests]
+    # Each batch's shortest first. What is learned depends on the order, so it must not vary or change.
+    order = sorted(done, key=lambda index: (index // BATCH_SIZE, len(done[index]["probs"]), index))
+    return [_trace(sources[index], **done[index]) for index in order]
+
+
+def _trace(source: str, tokens: Integers, candidates: Integers, probs: Floats) -> Trace:
+    return Trace(tokens.tolist(), len(tokens) - len(probs), candidates, probs, source)
 
 
 def _can_read(model: Engine, text: str) -> bool:
     return text in model.tokenizer.decode(model.tokenizer.tokenize(text, framed=True))
 
 
-def _read(model: Engine, passages: Passages, count: int, seed: int) -> list[Trace]:
+def _read(model: Engine, passages: Passages, count: int, seed: int, checkpoint: Checkpoint) -> list[Trace]:
     longest = min(PASSAGE_START + TRACE_LENGTH, model.backend.context_length or math.inf)
     order = np.random.default_rng(seed).permutation(len(passages.texts))
     prompts = (Prompt(passages.texts[index], where=passages.name) for index in order)
@@ -108,12 +134,15 @@ def _read(model: Engine, passages: Passages, count: int, seed: int) -> list[Trac
     if not texts:
         raise ValueError(f"{passages.name} holds too little text; give some pages of it")
     with progress("Reading", sum(len(tokens) - PASSAGE_START for tokens in texts)) as tracker:
-        return [_follow(model, tokens, tracker) for tokens in texts]
-
-
-def _follow(model: Engine, tokens: list[int], tracker: Tracker) -> Trace:
-    tracker.advance(steps := len(tokens) - PASSAGE_START)
-    return Trace(tokens, PASSAGE_START, *_likeliest(model, model.read([tokens[:-1]], [steps])), str(tokens))
+        found = []
+        for index, tokens in enumerate(texts):
+            steps = len(tokens) - PASSAGE_START
+            if not (kept := checkpoint.load(index)):
+                candidates, probs = _likeliest(model, model.read([tokens[:-1]], [steps]))
+                checkpoint.save(index, **(kept := {"candidates": candidates, "probs": probs}))
+            found.append(_trace(str(tokens), np.array(tokens), **kept))
+            tracker.advance(steps)
+    return found
 
 
 def _likeliest(model: Engine, logits: Array) -> tuple[Integers, Floats]:

@@ -11,17 +11,19 @@ from typing import Any
 from semtemp._util.files import read_toml
 from semtemp.analysis.snippets import as_flags
 from semtemp.core.settings import Settings
+from semtemp.partitioning.methods import DEFAULT_METHOD
 
 # The partitions that a grid can name without a file. Ten random categories pool about as much of a model's
-# choice as the learned ones do.
+# choice as the built-in ones do.
 BUILT_IN: dict[str, dict[str, int]] = {
+    "builtin": {},
     "learned": {},
     "kmeans": {},
     "random": {"categories": 10},
     "surface": {},
     "names": {},
 }
-DEFAULT_PARTITIONS = ("learned", "kmeans", "random")
+RIVALS = ("kmeans", "random")  # of the default partition
 MAX_SETTINGS = 2000
 MAX_NAME_LENGTH = 60
 KEYS = (*(field.name for field in fields(Settings)), "partition", "shuffled")
@@ -61,7 +63,9 @@ class Candidate:
         return {"family": self.family, "kind": self.kind, "partition": self.partition, "settings": settings}
 
 
-def default_grid(partitions: Sequence[str] = DEFAULT_PARTITIONS, *, quick: bool = False) -> list[Candidate]:
+def default_grid(
+    partitions: Sequence[str] = (DEFAULT_METHOD, *RIVALS), *, quick: bool = False
+) -> list[Candidate]:
     families: dict[str, dict[str, Any]] = {
         "temperature": {"temperature": [0.4, 0.6, 0.75, 0.9, 1.0, 1.2]},
         "top-k": {"temperature": [1.0, 1.5], "top_k": [4, 20, 100]},
@@ -78,7 +82,7 @@ def default_grid(partitions: Sequence[str] = DEFAULT_PARTITIONS, *, quick: bool 
     return [one for place, one in enumerate(grid) if place % 6 in (1, 4)] if quick else grid
 
 
-def read_grid(path: Path) -> list[Candidate]:
+def read_grid(path: Path, default_partition: str = DEFAULT_METHOD) -> list[Candidate]:
     """A TOML file with a table for each family, whose lists are combined in every way.
 
     An array of tables joins several such products. Partition files are found from the grid's folder.
@@ -92,12 +96,12 @@ def read_grid(path: Path) -> list[Candidate]:
 
     families = read_toml(path, EXAMPLE)
     try:
-        return list(map(located, _candidates(families)))
+        return list(map(located, _candidates(families, default_partition)))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _candidates(families: Mapping[str, Any]) -> list[Candidate]:
+def _candidates(families: Mapping[str, Any], default_partition: str = DEFAULT_METHOD) -> list[Candidate]:
     products: dict[str, list[dict[str, list[Any]]]] = {}
     for family, tables in families.items():
         if not family.isprintable() or not 0 < len(family) <= MAX_NAME_LENGTH:
@@ -115,7 +119,7 @@ def _candidates(families: Mapping[str, Any]) -> list[Candidate]:
         counts = ", ".join(f"{name} has {size}" for name, size in sizes.items())
         raise ValueError(f"more tries would favour a family, so give each as many settings: {counts}")
     return [
-        _candidate(family, dict(zip(table, values, strict=True)))
+        _candidate(family, dict(zip(table, values, strict=True)), default_partition)
         for family, tables in products.items()
         for table in tables
         for values in itertools.product(*table.values())
@@ -134,7 +138,7 @@ def _choices(family: str, table: Mapping[str, Any]) -> dict[str, list[Any]]:
     return choices
 
 
-def _candidate(family: str, values: dict[str, Any]) -> Candidate:
+def _candidate(family: str, values: dict[str, Any], default_partition: str) -> Candidate:
     partition, shuffled = values.pop("partition", None), values.pop("shuffled", False)
     try:
         if not isinstance(partition, str | None) or not isinstance(shuffled, bool):
@@ -149,4 +153,6 @@ def _candidate(family: str, values: dict[str, Any]) -> Candidate:
         raise ValueError(f"[{family}]: {error}") from None
     if partition and partition.lower() in BUILT_IN:
         partition = partition.lower()
-    return Candidate(family, settings, (partition or "learned") if settings.semantic else None, shuffled)
+    return Candidate(
+        family, settings, (partition or default_partition) if settings.semantic else None, shuffled
+    )

@@ -8,8 +8,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
+from semtemp.partitioning.methods import DEFAULT_METHOD, LEARNED
+
 FILE_NAME = "sweep.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The versions have the same tables. They differ in the partition that a grid gets where it names none.
+DEFAULT_PARTITIONS = {1: LEARNED, 2: DEFAULT_METHOD}
 APPLICATION_ID = int.from_bytes(b"semt")
 
 # Samples and losses are JSON; an embedding is little-endian float32.
@@ -24,6 +28,10 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
+    @property
+    def default_partition(self) -> str:
+        return DEFAULT_PARTITIONS[self._connection.execute("PRAGMA user_version").fetchone()[0]]
+
     def get(self, table: Table, keys: Iterable[str]) -> dict[str, Any]:
         """The values of those keys that are there."""
         query = f"SELECT value FROM {table} WHERE key = ?"
@@ -33,6 +41,14 @@ class Store:
     def put(self, table: Table, values: Mapping[str, str | bytes]) -> None:
         with self._connection:
             self._connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", values.items())
+
+
+def default_partition(folder: Path) -> str:
+    """That which the folder's sweep began with, or today's for a new one."""
+    if not (folder / FILE_NAME).is_file():
+        return DEFAULT_METHOD
+    with open_store(folder) as store:
+        return store.default_partition
 
 
 @contextmanager
@@ -64,5 +80,5 @@ def _prepare(connection: sqlite3.Connection, path: Path) -> None:
         )
     elif owner != APPLICATION_ID:
         raise ValueError(f"{path} is not a sweep's store; name another output folder")
-    elif version != FORMAT_VERSION:
+    elif version not in DEFAULT_PARTITIONS:
         raise ValueError(f"{path} has format version {version}, which needs a newer semtemp")

@@ -23,14 +23,13 @@ from semtemp.core.settings import Settings
 from semtemp.engine.requests import requests_for
 from semtemp.engine.running import Engine
 from semtemp.partitioning.cache import cached
-from semtemp.partitioning.methods import DEFAULT_METHOD, METHODS
+from semtemp.partitioning.methods import DEFAULT_METHOD, LEARNED, METHODS
 from semtemp.partitioning.scoring import Score, score
 from semtemp.sampling.sampler import Sampler
 
 T = TypeVar("T")
 
 FILE = "file"  # the name of the user's own partition
-QUICK_METHOD = "surface"
 MAX_CHARACTERS = 4000
 PROMPTS_KEPT = 64
 SCORED_CONTEXTS = 256
@@ -60,10 +59,9 @@ class Workbench:
         self._logits = lru_cache(PROMPTS_KEPT)(self._read)
 
     def start(self) -> None:
-        """Load the model, and wait for that. Its first partitions follow in the background."""
+        """Load the model, and wait for that. Its first partition follows in the background."""
         self._model_job().future.result()
-        for name in QUICK_METHOD, self.default_partition:  # the first is something to use meanwhile
-            self._partition_job(name)
+        self._partition_job(self.default_partition)
 
     def model(self) -> Engine:
         return self._model_job().result()
@@ -130,7 +128,7 @@ class Workbench:
         def build() -> Partition:
             return self._own if self._own is not None and name == FILE else cached(self.model(), name)
 
-        slow = f". That takes minutes, once; {QUICK_METHOD} works meanwhile" if name == DEFAULT_METHOD else ""
+        slow = f". That takes minutes, once; {DEFAULT_METHOD} works meanwhile" if name == LEARNED else ""
         return self._job(name, f"Preparing the {name} partition{slow}", build)
 
     def _job(self, key: Hashable, description: str, work: Callable[[], T]) -> Job[T]:

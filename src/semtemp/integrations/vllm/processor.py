@@ -1,7 +1,8 @@
 """The logits processor, for both of vLLM's model runners."""
 
 import json
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from semtemp.core.settings import Settings
 from semtemp.core.vocabulary import fingerprint
 from semtemp.integrations.vllm.arguments import NEUTRAL, REFUSAL, Arguments, check_neutral
 from semtemp.integrations.vllm.batch import Group, grouped, temper_rows, temper_slots
+from semtemp.integrations.vllm.builtin import builtin_for, builtin_for_caller
 from semtemp.integrations.vllm.served import DIGEST_LENGTH, VARIABLE, choose, served_partitions
 from semtemp.sampling.kernels.regime import Regime, prepare
 
@@ -37,8 +39,9 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
         self._regimes: dict[int, Regime] = {}  # by row in V1, and by slot in V2
         self._active: dict[int, Regime] = {}
         self._groups: list[Group] = []
-        _check_partitions(vllm_config.model_config)
-        for partition in served_partitions().values():  # or the first request would wait for the compiler
+        self._partitions = served_partitions(partial(builtin_for, vllm_config.model_config))
+        _check_partitions(self._partitions, vllm_config.model_config)
+        for partition in self._partitions.values():  # or the first request would wait for the compiler
             regime = prepare(partition, Settings(category_temperature=0.5))
             [group] = grouped({0: regime}, self._device)
             logits = torch.zeros(1, self._width, dtype=torch.float32, device=self._device)
@@ -47,7 +50,7 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
     @classmethod
     def validate_params(cls, sampling_params: SamplingParams) -> None:
         try:
-            if _regime_of(sampling_params) is not None:
+            if _regime_of(sampling_params, lambda: served_partitions(builtin_for_caller)) is not None:
                 check_neutral({name: getattr(sampling_params, name) for name in NEUTRAL})
         except ValueError as error:
             raise ValueError(f"{REFUSAL}{error}") from None
@@ -73,7 +76,7 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
     def add_request(self, req_idx: int, sampling_params: SamplingParams) -> bool:
         """V2: a slot is reused without notice, so this also forgets the request before."""
         try:
-            regime = _regime_of(sampling_params)
+            regime = _regime_of(sampling_params, lambda: self._partitions)
         except ValueError as error:  # raising would end the server, and going on would ignore the settings
             logger.error("%s%s. Has a file of %s changed? Restart the server.", REFUSAL, error, VARIABLE)
             regime = _only(min(sampling_params.all_stop_token_ids, default=0), self._width)
@@ -101,21 +104,21 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
         return self._groups
 
 
-def _check_partitions(model_config: Any) -> None:
+def _check_partitions(partitions: dict[str, Partition], model_config: Any) -> None:
     tokenizer = cached_tokenizer_from_config(model_config)  # None with --skip-tokenizer-init
     width = model_config.get_vocab_size()
     found = "" if tokenizer is None else fingerprint(tokenizer.get_vocab(), width)
-    for name, partition in served_partitions().items():
+    for name, partition in partitions.items():
         try:
             check_fit(partition, width, model_config.model, found)
         except ValueError as error:
             raise ValueError(f"{VARIABLE}, partition {name!r}: {error}") from None
 
 
-def _regime_of(params: SamplingParams) -> Regime | None:
+def _regime_of(params: SamplingParams, served: Callable[[], dict[str, Partition]]) -> Regime | None:
     if (arguments := Arguments.decode(params.extra_args)) is None:
         return None
-    partitions = served_partitions()
+    partitions = served()
     name = choose(arguments, {name: own.digest[:DIGEST_LENGTH] for name, own in partitions.items()})
     return _prepared(name, None if name is None else partitions[name], json.dumps(arguments.encode()))
 

@@ -3,9 +3,11 @@
 import os
 import re
 import reprlib
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from semtemp.core.builtin import METHOD as BUILTIN
 from semtemp.core.partition import Partition
 from semtemp.core.settings import Settings
 from semtemp.integrations.vllm.arguments import Arguments
@@ -18,9 +20,10 @@ _NAME = r"[\w.-]+"
 _LISTING = "this server has "
 
 
-def served_partitions() -> dict[str, Partition]:
-    """Each process reads the files once."""
-    return _load(os.environ.get(VARIABLE, "").strip())
+def served_partitions(builtin: Callable[[], Partition]) -> dict[str, Partition]:
+    """Each process reads the files once. `builtin` gives the model's built-in categories."""
+    named = _load(os.environ.get(VARIABLE, "").strip() or BUILTIN)
+    return {name: builtin() if partition is None else partition for name, partition in named.items()}
 
 
 def choose(arguments: Arguments, digests: dict[str, str]) -> str | None:
@@ -56,14 +59,13 @@ def listed_digests(refusal: str) -> dict[str, str]:
 
 
 @cache
-def _load(setting: str) -> dict[str, Partition]:
+def _load(setting: str) -> dict[str, Partition | None]:
+    """None stands for the built-in categories."""
     usage = "set it to a partition file, or to name=file pairs with commas between them"
-    if not setting:
-        raise ValueError(f"{VARIABLE} is not set; {usage}")
     pairs = setting.split(",") if re.match(f"{_NAME}=", setting) else [f"{DEFAULT_NAME}={setting}"]
     if len(pairs) > MAX_PARTITIONS:
         raise ValueError(f"{VARIABLE} names {len(pairs)} partitions; the limit is {MAX_PARTITIONS}")
-    partitions: dict[str, Partition] = {}
+    partitions: dict[str, Partition | None] = {}
     for pair in pairs:
         if not (found := re.fullmatch(f"({_NAME})=(.+)", pair.strip())):
             raise ValueError(f"{VARIABLE} holds {pair!r}; {usage}")
@@ -71,7 +73,7 @@ def _load(setting: str) -> dict[str, Partition]:
         if name in partitions:
             raise ValueError(f"{VARIABLE} names {name!r} twice; keep one")
         try:
-            partitions[name] = Partition.load(Path(path).expanduser())
+            partitions[name] = None if path == BUILTIN else Partition.load(Path(path).expanduser())
         except OSError as error:
             raise ValueError(f"{VARIABLE}: cannot read {path}: {error.strerror}; {usage}") from error
     return partitions

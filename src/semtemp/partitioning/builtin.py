@@ -1,0 +1,9 @@
+"""The categories that come with the package."""
+
+from semtemp.core.builtin import builtin_partition
+from semtemp.core.partition import Partition
+from semtemp.engine.running import Engine
+
+
+def builtin(model: Engine) -> Partition:
+    return builtin_partition(model.tokenizer.token_ids, model.tokenizer.width, model.name)

@@ -1,0 +1,36 @@
+"""The program that learns the built-in categories, and builds that are stopped."""
+
+import pytest
+
+from semtemp.api.model import engine_of
+from semtemp.partitioning import methods, traces
+
+
+@pytest.fixture
+def tried(monkeypatch):
+    """Counts the traces whose futures are run, and presses Ctrl-C at the one that `stop` names."""
+    state, futures = {"count": 0, "stop": None}, traces.futures
+
+    def counted(*arguments):
+        if state["count"] == state["stop"]:
+            raise KeyboardInterrupt
+        state["count"] += 1
+        return futures(*arguments)
+
+    monkeypatch.setattr(traces, "futures", counted)
+    return state
+
+
+def test_a_stopped_learned_build_goes_on(planted, tried, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEMTEMP_CACHE", str(tmp_path))
+    model, settings = engine_of(planted), {"categories": 30, "contexts": 96}
+    whole, total = methods.build(model, "learned", **settings), tried["count"]
+    tried.update(count=0, stop=4)
+    with pytest.raises(KeyboardInterrupt):
+        methods.build(model, "learned", **settings)
+    next(tmp_path.glob("unfinished/*/likeness/*")).write_bytes(b"damaged")
+    tried.update(count=0, stop=None)
+    monkeypatch.setattr(traces, "_likeliest", pytest.fail)  # nothing is sampled again
+    assert methods.build(model, "learned", **settings) == whole
+    assert tried["count"] == total - 3
+    assert not list(tmp_path.glob("unfinished/*"))

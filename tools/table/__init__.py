@@ -1,0 +1,1 @@
+"""Learning the built-in categories. `make table` runs it."""

@@ -1,0 +1,25 @@
+"""The measurements that the table is learned from, in rounds that are kept on disk."""
+
+from pathlib import Path
+
+import numpy as np
+
+from semtemp.engine.running import Engine
+from semtemp.partitioning.checkpoint import Checkpoint
+from semtemp.partitioning.measuring import Measurements, measure
+from semtemp.partitioning.openings import FOR_LEARNING, Openings, split
+
+CONTEXTS_PER_ROUND = 1024
+
+
+def measure_round(
+    model: Engine, number: int, folder: Path, contexts: int = CONTEXTS_PER_ROUND
+) -> Measurements:
+    """Each round starts from other openings, none of which `partition score` uses."""
+    more = Path(__file__).with_name("openings.txt").read_text(encoding="utf-8").split("\n\n")
+    rng = np.random.default_rng(number)
+    lists = (
+        rng.permutation(own + split(added)).tolist() for own, added in zip(FOR_LEARNING, more, strict=True)
+    )
+    checkpoint = Checkpoint(folder / model.backend.weights_digest()[:24] / str(number))
+    return measure(model, contexts, Openings(*lists), number, checkpoint)
