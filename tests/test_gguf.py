@@ -1,11 +1,13 @@
 """Reading and running tiny GGUF files. A real one runs in test_llama_cpp.py."""
 
 import gc
+import itertools
 import json
 import subprocess
 import sys
 
 import gguf
+import llama_cpp
 import numpy as np
 import pytest
 import torch
@@ -13,6 +15,7 @@ from gguf import GGMLQuantizationType as Quantisation
 from numpy.testing import assert_allclose, assert_array_equal
 
 import semtemp
+from semtemp.api.model import engine_of, partition_for
 from semtemp.apps.playground.workbench import Workbench
 from semtemp.backends import open_model
 from semtemp.backends.llamacpp import context
@@ -22,10 +25,12 @@ from semtemp.core.decoding import Formatting
 from semtemp.core.partition import replace
 from semtemp.core.prompts import Prompt
 from semtemp.core.vocabulary import Vocabulary, fingerprint
+from semtemp.integrations.llama_cpp import SemanticLogitsProcessor
 from tests.conftest import assert_refused
 from tests.gguf_files import finish, write_gguf
 from tests.runners import check_runner
-from tests.tiny import TOKENS, byte_tokenizer, save_tiny_model
+from tests.test_generation import Script
+from tests.tiny import TOKENS, WIDTH, byte_tokenizer, save_tiny_model
 
 GREEDY = semtemp.Sampler(temperature=0)
 TOLERANCE = 0.03  # llama.cpp's cache is float16
@@ -125,6 +130,49 @@ def test_a_token_beyond_the_output_layer_as_in_gemma_3(tmp_path):
         .generate("Hi", semtemp.Sampler(replace(partition, vocabulary=older)), max_tokens=1)
         .token_ids
     )
+
+
+def test_forms_of_one_model_whose_output_layers_end_elsewhere(cli, tmp_path):
+    """As Gemma 3 4B, whose GGUF files lack its image token, or its padding too."""
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens(["<image_soft_token>"], special_tokens=True)
+    models = []
+    for width in TOKENS, TOKENS + 1, WIDTH:
+        tokenizer.save_pretrained(folder := save_tiny_model(tmp_path / str(width), vocab_size=width))
+        models.append(
+            semtemp.load(folder if width == WIDTH else write_gguf(folder / "m.gguf", open_model(folder)))
+        )
+    for built, used in itertools.permutations(models, 2):
+        partition, width = built.partition("surface"), engine_of(used).tokenizer.width
+        fitted = partition_for(used, partition)
+        assert fitted.labels[:TOKENS].tolist() == partition.labels[:TOKENS].tolist()
+        assert (len(fitted), fitted.excluded.tolist()) == (width, list(range(TOKENS + 1, width)))
+        sampler = semtemp.Sampler(partition, category_temperature=0.5, seed=1)
+        assert used.generate("Hi", sampler, max_tokens=2).token_ids
+    models[2].partition("surface").save(file := tmp_path / "partition")
+    flags = "--model", models[0].name, "--partition", file, "--category-temperature", 0.5
+    assert [cli(command, "Hi", *flags).returncode for command in ("generate", "explain")] == [0, 0]
+    llama = llama_cpp.Llama(models[0].name, n_ctx=32, n_threads=1, verbose=False)
+    sampler = semtemp.Sampler(semtemp.Partition.load(file), category_temperature=0.5)
+    scores = SemanticLogitsProcessor(sampler, llama)(np.array([1]), np.zeros(TOKENS, np.float32))
+    assert np.exp(scores).sum() == pytest.approx(1)
+
+    texts = list(sampler.partition.vocabulary.texts)
+    texts[40], texts[41] = texts[41], texts[40]
+    other = replace(sampler.partition, vocabulary=Vocabulary("another", "0" * 64, texts))
+    with pytest.raises(ValueError, match="the partition is for another"):
+        models[0].generate("Hi", semtemp.Sampler(other))
+
+
+@pytest.mark.parametrize("end", ["<|end|>", "<turn|>", "<|tool_response>", "<end_of_turn>"])
+def test_the_further_end_tokens_of_phi_3_and_gemma(tmp_path, end):
+    """The file names only one end token, and llama.cpp knows the others by their text."""
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens([end], special_tokens=True)
+    tokenizer.save_pretrained(save_tiny_model(tmp_path))
+    model = semtemp.load(write_gguf(tmp_path / "model.gguf", open_model(tmp_path)))
+    completion = model.generate("Hi", Script([40, TOKENS, 41, 42]), max_tokens=4)
+    assert (completion.text, completion.finish_reason) == ("I", "stop")
 
 
 def both_forms(folder, architecture="llama", **changes):

@@ -1,20 +1,24 @@
 """Every kernel against the NumPy definition."""
 
 import math
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import torchgen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from semtemp import Partition
 from semtemp.core.formula import reference_log_probs
 from semtemp.core.settings import Settings
-from semtemp.sampling.kernels import cpu, cuda_kernel
+from semtemp.sampling.kernels import cpu, cuda_kernel, tables
 from semtemp.sampling.kernels import torch as torch_kernel
 from semtemp.sampling.kernels.regime import prepare
 from tests.strategies import filters, rows, temperatures
@@ -255,6 +259,38 @@ def test_the_torch_kernel_reads_nothing_on_the_host(truncate):
     result, _ = torch_kernel.log_probs(logits, regime)
     assert (result.device.type, result.dtype, result.shape) == ("meta", torch.float32, (6, 50))
     assert torch_kernel.sample(logits, regime, np.zeros((6, 2))).shape == (6,)
+
+
+@pytest.mark.parametrize("truncate", ["after", "before"])
+def test_the_torch_kernel_uses_only_what_apples_gpus_have(monkeypatch, truncate):
+    """By torch's own table of kernels, and its limits on types: no float64, and no scatter of integers."""
+    table = (Path(torchgen.__file__).parent / "packaged/ATen/native/native_functions.yaml").read_text()
+    entries = {one.partition("(")[0]: one for one in table.split("\n- func: ")[1:]}
+    used = set()
+
+    class Watching(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+            result = operation(*arguments, **keywords or {})
+            for one in result if isinstance(result, tuple) else [result]:
+                if one.is_meta:
+                    used.add((operation.name().removeprefix("aten::"), one.dtype))
+            return result
+
+    for module in torch_kernel, tables:
+        monkeypatch.setattr(module, "widest_type", lambda device: torch.float32)
+    given = Settings(
+        category_temperature=0, overrides={1: 0, 2: 1e-30}, top_k=5, top_p=0.8, min_p=0.1, truncate=truncate
+    )
+    regime = prepare(Partition(np.arange(50) % 4, excluded=[3]), given)
+    with Watching():
+        torch_kernel.sample(torch.empty(6, 50, device="meta"), regime, np.zeros((6, 2)))
+    assert ("scatter_reduce_.two", torch.float32) in used
+    for name, dtype in used:
+        assert dtype != torch.float64, name
+        assert dtype == torch.float32 or not name.startswith("scatter")
+        if delegate := re.search(r"structured_delegate: (\S+)", entries[name]):
+            name = delegate[1]
+        assert "dispatch:" not in entries[name] or re.search(r"\bMPS\b|Composite", entries[name]), name
 
 
 def test_the_triton_kernel_is_opt_in(monkeypatch):

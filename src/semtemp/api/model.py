@@ -22,7 +22,7 @@ from semtemp.core.decoding import (
     Decoding,
     Formatting,
 )
-from semtemp.core.partition import Partition, as_partition, check_fit
+from semtemp.core.partition import Partition, as_partition
 from semtemp.core.presets import find_preset
 from semtemp.core.prompts import Messages, Prompt
 from semtemp.core.reasoning import CUT_OFF_IN_PYTHON
@@ -114,7 +114,7 @@ class Model:
             overrides=overrides,
         )
         compared = comparison(temperature, semantic)
-        partition = self.partition() if partition is None else as_partition(partition)
+        partition = self.partition() if partition is None else partition_for(self, as_partition(partition))
         explainer = Explainer(partition, self._engine.tokenizer.vocabulary, *compared, categories, tokens)
         return next(
             explainer.of_prompts(
@@ -257,7 +257,7 @@ class Model:
             batch_size=batch_size,
         )
         requests, sampler = _work([prompt], n, sampler, seed)
-        found = recording.local(self._engine, plan, sampler, decoding).records(requests)
+        found = recording.local(self._engine, plan, self._engine.fitted(sampler), decoding).records(requests)
         return (plan.schema.instance(record) for _, record in recording.in_order(found, n))
 
     def ask(
@@ -317,17 +317,24 @@ def load(
     *,
     tokenizer: Any = None,
     device: str | None = None,
+    device_map: str | dict[str, str | int] | None = None,
     dtype: str | None = None,
     trust_remote_code: bool = False,
 ) -> Model:
     """Open a causal language model by its hub name, its folder or its GGUF file.
 
     Its weights are read when first needed. A transformers model that is loaded already is given with its
-    `tokenizer`, and is used as it is.
+    `tokenizer`, and is used as it is. `device_map`, such as "auto", spreads a model that is too large for one
+    `device`, as in transformers.
     """
     return Model(
         open_model(
-            model, tokenizer=tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code
+            model,
+            tokenizer=tokenizer,
+            device=device,
+            device_map=device_map,
+            dtype=dtype,
+            trust_remote_code=trust_remote_code,
         )
     )
 
@@ -349,9 +356,7 @@ def partition_for(model: Model, given: Partition | None, resumed: str | None = N
         note = "trying the learned ones, which were the default. If it had a --partition, give that again"
         print(f"This run did not begin with the built-in categories; {note}.", file=sys.stderr)
         return model.partition(LEARNED)
-    tokenizer = model._engine.tokenizer
-    check_fit(given, tokenizer.width, model.name, tokenizer.fingerprint)
-    return given
+    return model._engine.tokenizer.fitted(given)
 
 
 def _noted(steps: Iterable[Step]) -> Iterator[Step]:

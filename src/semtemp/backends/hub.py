@@ -11,16 +11,22 @@ from safetensors import SafetensorError
 from semtemp._util.errors import first_line
 
 
+class LoadingError(ValueError):
+    """Its message names the cause already."""
+
+
 @contextmanager
-def loading(name: str) -> Iterator[None]:
+def loading(name: str, role: str = "the model") -> Iterator[None]:
     """Turn whatever transformers raises while reading model `name` into one line that names the cause."""
     try:
         yield
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
-        raise ValueError(f"cannot load the model {name!r}: {_cause(name, error)}") from error
+        raise LoadingError(f"cannot load {role} {name!r}: {_cause(name, error)}") from error
 
 
 def _cause(name: str, error: BaseException) -> str:
+    if isinstance(error, LoadingError):
+        return str(error)
     chain = [error]
     while earlier := chain[-1].__cause__ or chain[-1].__context__:
         chain.append(earlier)
@@ -36,7 +42,8 @@ def _cause(name: str, error: BaseException) -> str:
     if arose(SafetensorError):
         return f"its weights are cut short or damaged ({first_line(error)}); fetch them again"
     if Path(name).is_dir():
-        return first_line(error) if (Path(name) / "config.json").exists() else "the folder has no config.json"
+        has_config = any((Path(name) / one).exists() for one in ("config.json", "adapter_config.json"))
+        return first_line(error) if has_config else "the folder has no config.json"
     if arose(hub.GatedRepoError):
         return "it is gated; accept its terms on the hub, then run `hf auth login`"
     if arose(hub.HFValidationError) or (

@@ -11,10 +11,12 @@ from jinja2 import TemplateError
 
 from semtemp._util.errors import first_line
 from semtemp.core.decoding import Decoding, Formatting
+from semtemp.core.fitting import Fitter
+from semtemp.core.partition import Partition
 from semtemp.core.prompts import Messages, Prompt
 from semtemp.core.reasoning import UNMISTAKABLE, Markers, Splitter, markers_of
 from semtemp.core.spelling import spelt_bytes
-from semtemp.core.vocabulary import Fingerprint, Vocabulary, fingerprint
+from semtemp.core.vocabulary import Fingerprint, Vocabulary
 
 # What a decoder writes for the bytes of a character that isn't complete.
 INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
@@ -105,9 +107,13 @@ class Tokenizer(ABC):
         anchor, joined = self.tokenize("\n"), self.tokenize("\n" + text)
         return joined[len(anchor) :] if joined[: len(anchor)] == anchor else self.tokenize(text)
 
-    @cached_property
+    def fitted(self, partition: Partition) -> Partition:
+        """A user's partition, which may come from another form of this model. Any other is refused."""
+        return self._fitter.fitted(partition)
+
+    @property
     def fingerprint(self) -> Fingerprint:
-        return fingerprint(self.token_ids, self.width)
+        return self._fitter.fingerprint
 
     @cached_property
     def missing(self) -> list[int]:
@@ -134,6 +140,10 @@ class Tokenizer(ABC):
         if found is None:
             found = [(text or "").encode() for text in self.vocabulary.texts]
         return [b"" if token in self.control_tokens else data for token, data in enumerate(found)]
+
+    @cached_property
+    def _fitter(self) -> Fitter:
+        return Fitter(self.token_ids, self.width, self.model_name)
 
     @cached_property
     def _opens_with_start_token(self) -> bool:

@@ -88,8 +88,8 @@ def ask(
     """
     choosing = replace(choosing, grouping=replace(grouping, device=loading.device))
     asking = Asking(choosing, DEFAULT_CANDIDATES if n is None else n, early_stop)
-    if (server_url is not None or candidate_file) and (loading.dtype or loading.trust_remote_code):
-        raise ValueError("--dtype and --trust-remote-code are for a local model; drop them")
+    if (server_url is not None or candidate_file) and loading != options.Loading(loading.device):
+        raise ValueError("--device-map, --dtype and --trust-remote-code are for a local model; drop them")
     pools = None
     prompts: Iterator[Prompt]
     total: int | None

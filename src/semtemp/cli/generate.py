@@ -52,7 +52,7 @@ def generate(
     settings, prompts, count = sampling.settings(changes), inputs.prompts(prompt), inputs.count()
     if server_url is not None and loading != options.Loading():
         raise ValueError(
-            "--device, --dtype and --trust-remote-code are for a local model; drop them or --server"
+            "--device, --device-map, --dtype and --trust-remote-code are for a local model; drop them"
         )
     if varies_names(vary and vary.lower()) and server_url is not None:
         raise ValueError("--vary is for a local model; drop --server, or give it to `semtemp serve` itself")

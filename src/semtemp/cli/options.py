@@ -44,6 +44,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 @dataclass(frozen=True)
 class Loading(Bundle):
     device: Device = None
+    device_map: Annotated[
+        str | None, Option(metavar="MAP", help="auto spreads a large model over the GPUs, then the memory.")
+    ] = None
     dtype: Annotated[
         str | None,
         Option(

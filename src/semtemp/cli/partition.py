@@ -103,7 +103,7 @@ def show(
         raise ValueError("give the partition either as FILE or with --partition")
     partition = Partition.load(path) if (path := file or partition_file) else None
     if partition is None or model_name:
-        model = options.Loading(device, None, trust_remote_code).load(model_name or None)
+        model = options.Loading(device, trust_remote_code=trust_remote_code).load(model_name or None)
         partition = partition_for(model, partition)
         if partition.vocabulary is None:
             partition = replace(partition, vocabulary=engine_of(model).tokenizer.vocabulary)

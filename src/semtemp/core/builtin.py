@@ -15,7 +15,7 @@ import numpy as np
 
 from semtemp._util.errors import check_integer
 from semtemp.core.partition import Partition
-from semtemp.core.spelling import spelt_bytes
+from semtemp.core.spelling import raw_entries, spelt_texts
 from semtemp.core.vocabulary import Vocabulary, fingerprint
 
 METHOD = "builtin"
@@ -70,7 +70,7 @@ def for_tokenizer(tokenizer: Any, width: int | None) -> Partition:
             f"tokenizer must be one of transformers or tokenizers, got {tokenizer!r:.80}; "
             "for a model's name or a GGUF file, use semtemp.load(name).partition()"
         )
-    if not (token_ids := tokenizer.get_vocab()):
+    if not (token_ids := raw_entries(tokenizer)):
         raise ValueError("the tokenizer has no tokens")
     width = check_integer("width", max(token_ids.values()) + 1 if width is None else width, 1, MAX_WIDTH)
     name = getattr(tokenizer, "name_or_path", None) or "a tokenizer"
@@ -79,7 +79,7 @@ def for_tokenizer(tokenizer: Any, width: int | None) -> Partition:
 
 def builtin_partition(token_ids: Mapping[str, int], width: int, model: str) -> Partition:
     """For raw entries such as {"Ġthe": 262}, and an output layer of `width` columns."""
-    known, texts = table(), _texts(token_ids, width)
+    known, texts = table(), spelt_texts(token_ids, width)
     rows = np.array([known.rows.get(text, -1) for text in _as_the_table_spells(texts)])  # type: ignore[arg-type]
     end = len(known.names)
     labels = np.where(rows < 0, end + 1 + np.arange(width), known.labels[rows])
@@ -97,19 +97,6 @@ def builtin_partition(token_ids: Mapping[str, int], width: int, model: str) -> P
         vocabulary=Vocabulary(model, fingerprint(token_ids, width), tuple(texts)),
         frequencies=np.where(rows < 0, 0, known.frequencies[rows]),
     )
-
-
-def _texts(token_ids: Mapping[str, int], width: int) -> list[str | None]:
-    spelt, texts = spelt_bytes(token_ids, width), list[str | None]([None]) * width
-    for entry, token in token_ids.items():
-        if token < width:
-            texts[token] = _word(entry) if spelt is None else spelt[token].decode(errors="replace")
-    return texts
-
-
-def _word(entry: str) -> str:
-    """In a vocabulary that marks no spaces, an entry is a word, unless WordPiece says that it goes on one."""
-    return entry[2:] if entry.startswith("##") else entry if entry.isspace() else f" {entry}"
 
 
 def _as_the_table_spells(texts: list[str | None]) -> list[str | None]:

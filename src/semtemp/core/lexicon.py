@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semtemp._util.arrays import Integers
-from semtemp.core.spelling import spelt_bytes
+from semtemp.core.spelling import raw_entries, spelt_bytes, tekken_in
 from semtemp.core.vocabulary import Vocabulary
 
 KINDS = ("end", "line-breaks", "punctuation", "digits", "urls")  # the last is told from the history
@@ -98,10 +98,10 @@ def of_tokenizer(tokenizer: Any) -> Lexicon:
     if not hasattr(tokenizer, "get_vocab"):
         raise ValueError(f"tokenizer must be a transformers tokenizer, got {reprlib.repr(tokenizer)}")
     if tokenizer not in _of_tokenizers:
-        entries = tokenizer.get_vocab()
+        entries = raw_entries(tokenizer)
         width = max(entries.values()) + 1
         pieces = spelt_bytes(entries, width) or [tokenizer.decode([token]).encode() for token in range(width)]
-        added = getattr(tokenizer, "added_tokens_decoder", {})
+        added = {} if tekken_in(tokenizer) else getattr(tokenizer, "added_tokens_decoder", {})
         ends = {*tokenizer.all_special_ids, *(token for token, entry in added.items() if entry.special)}
         _of_tokenizers[tokenizer] = Lexicon(pieces, ends)
     return _of_tokenizers[tokenizer]

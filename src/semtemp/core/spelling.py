@@ -2,14 +2,37 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # SentencePiece's
 # Byte-level BPE writes a printable byte as itself, and the others as the characters from 256 on.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
 _TO_LATIN_1 = {256 + place: byte for place, byte in enumerate(_OTHERS)}
+_FROM_LATIN_1 = {byte: code for code, byte in _TO_LATIN_1.items()}
 _SPACE = chr(256 + _OTHERS.index(32))
 _BYTE = re.compile("<0x([0-9A-F]{2})>")
+
+
+def raw_entries(tokenizer: Any) -> dict[str, int]:
+    """Such as {"Ġthe": 262}, from a tokenizer of transformers, tokenizers, vLLM or mlx-lm.
+
+    With mistral-common, which comes with vLLM, they list Tekken's tokens as decoded text, in which the parts
+    of characters all read alike. So those are spelt here as a tokenizer.json and a GGUF file spell them.
+    """
+    if (tekken := tekken_in(tokenizer)) is None:
+        return dict(tokenizer.get_vocab())
+    return {tekken.id_to_piece(token): token for token in range(tekken.num_special_tokens)} | {
+        tekken.id_to_byte_piece(token).decode("latin-1").translate(_FROM_LATIN_1): token
+        for token in range(tekken.num_special_tokens, tekken.n_words)
+    }
+
+
+def tekken_in(tokenizer: Any) -> Any:
+    """mistral-common's own tokenizer, inside the wrapper of transformers or of vLLM; otherwise None."""
+    inner = getattr(tokenizer, "tokenizer", None)
+    inner = getattr(getattr(inner, "instruct_tokenizer", None), "tokenizer", inner)
+    return inner if hasattr(inner, "id_to_byte_piece") else None
 
 
 def spelt_bytes(token_ids: Mapping[str, int], width: int) -> list[bytes] | None:
@@ -22,6 +45,20 @@ def spelt_bytes(token_ids: Mapping[str, int], width: int) -> list[bytes] | None:
         if token < width:
             found[token] = read(entry)
     return found
+
+
+def spelt_texts(token_ids: Mapping[str, int], width: int) -> list[str | None]:
+    """Each id as it reads inside a text, and None where it has no entry."""
+    spelt, texts = spelt_bytes(token_ids, width), list[str | None]([None]) * width
+    for entry, token in token_ids.items():
+        if token < width:
+            texts[token] = _word(entry) if spelt is None else spelt[token].decode(errors="replace")
+    return texts
+
+
+def _word(entry: str) -> str:
+    """In a vocabulary that marks no spaces, an entry is a word, unless WordPiece says that it goes on one."""
+    return entry[2:] if entry.startswith("##") else entry if entry.isspace() else f" {entry}"
 
 
 def _piece(entry: str) -> bytes:

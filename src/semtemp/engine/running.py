@@ -12,7 +12,7 @@ from semtemp.engine.requests import Job, Request
 from semtemp.engine.sequences import Sequences
 from semtemp.engine.steps import Completion, Step, completions
 from semtemp.sampling.rules import Rule
-from semtemp.sampling.sampler import Sampler
+from semtemp.sampling.sampler import Sampler, with_partition
 
 
 class Engine:
@@ -28,6 +28,10 @@ class Engine:
         if (changes := self._changes()) != self._latest[0]:  # what was read with other weights is of no use
             self._latest = changes, Sequences(self.backend)
         return self._latest[1]
+
+    def fitted(self, sampler: Sampler) -> Sampler:
+        """A user's sampler, whose partition may come from another form of this model."""
+        return with_partition(sampler, sampler.partition and self.tokenizer.fitted(sampler.partition))
 
     def loop(self, batch_size: int) -> Loop:
         return Loop(self._sequences, batch_size)
@@ -58,6 +62,7 @@ class Engine:
         rules: Callable[[], Sequence[Rule]] = tuple,
     ) -> Iterator[Step]:
         """`rules` makes each request's own."""
+        sampler = self.fitted(sampler)
         jobs = (Job(request, sampler, decoding, rules()) for request in requests)
         return self.run(jobs, decoding.batch_size)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from semtemp.core.partition import check_fit
+from semtemp.core.spelling import raw_entries
 from semtemp.core.vocabulary import fingerprint, is_same
 from semtemp.sampling.sampler import Sampler
 
@@ -18,7 +19,7 @@ def check_tokenizer(sampler: Sampler, tokenizer: Any) -> None:
         raise ValueError(f"tokenizer must be the model's tokenizer, got a {type(tokenizer).__name__}")
     if (partition := sampler.partition) is None:
         return
-    found = fingerprint(tokenizer.get_vocab(), len(partition))
+    found = fingerprint(raw_entries(tokenizer), len(partition))
     # The output layer may be wider than the tokenizer; its own width is checked at the first step.
     fits = (
         is_same(partition.vocabulary.fingerprint, found)

@@ -9,10 +9,9 @@ from weakref import WeakKeyDictionary
 from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer, require
 from semtemp.backends.llamacpp.vocabulary import token_ids
-from semtemp.core.partition import check_fit
-from semtemp.core.vocabulary import fingerprint
+from semtemp.core.fitting import Fitter
 from semtemp.integrations._checks import check_sampler
-from semtemp.sampling.sampler import Sampler
+from semtemp.sampling.sampler import Sampler, with_partition
 
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
 
@@ -33,7 +32,7 @@ _APPLIED_AFTER = {
     "presence_penalty": 0.0,
 }
 
-_fingerprints: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+_fitters: WeakKeyDictionary[Any, Fitter] = WeakKeyDictionary()
 
 
 class SemanticLogitsProcessor:
@@ -48,7 +47,7 @@ class SemanticLogitsProcessor:
         if not isinstance(llama, llama_cpp.Llama):
             raise ValueError(f"llama must be a llama_cpp.Llama, got {llama!r}")
         if sampler.partition is not None:
-            check_fit(sampler.partition, llama.n_vocab(), llama.model_path, _fingerprint(llama))
+            sampler = with_partition(sampler, _fitter(llama).fitted(sampler.partition))
         self._process = partial(_or_end, lambda _, scores: sampler.log_probs(scores), llama.token_eos())
 
     def __call__(self, input_ids: Integers, scores: Floats) -> Floats:
@@ -115,9 +114,9 @@ def _biasing(biases: Mapping[Any, float], width: int) -> Processor:
     return add
 
 
-def _fingerprint(llama: Any) -> str:
-    if llama not in _fingerprints:
+def _fitter(llama: Any) -> Fitter:
+    if llama not in _fitters:
         vocabulary = llama_cpp.llama_model_get_vocab(llama.model)
         pieces = [llama_cpp.llama_vocab_get_text(vocabulary, token) for token in range(llama.n_vocab())]
-        _fingerprints[llama] = fingerprint(token_ids(pieces))
-    return _fingerprints[llama]
+        _fitters[llama] = Fitter(token_ids(pieces), llama.n_vocab(), llama.model_path)
+    return _fitters[llama]

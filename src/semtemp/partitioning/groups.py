@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from semtemp._util.files import StrPath, read_toml
-from semtemp.core.partition import Partition, check_fit
+from semtemp.core.partition import Partition
 from semtemp.engine.running import Engine
 from semtemp.partitioning.control import with_control_tokens_apart
 from semtemp.partitioning.surface import spelling, tokens_by_spelling
@@ -42,8 +42,7 @@ def groups(model: Engine, *, groups: Groups | None = None, base: Partition | Non
 def base_or_singletons(model: Engine, base: Partition | None) -> Partition:
     if base is None:
         return with_control_tokens_apart(model, np.arange(model.tokenizer.width))
-    check_fit(base, model.tokenizer.width, model.name, model.tokenizer.fingerprint)
-    return base
+    return model.tokenizer.fitted(base)
 
 
 def laid_over(model: Engine, base: Partition, members: Mapping[str, list[int]]) -> Partition:

@@ -11,7 +11,7 @@ from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer
 from semtemp._util.intervals import RESAMPLES, Estimate, percentiles
 from semtemp._util.progress import progress
-from semtemp.core.partition import Partition, check_fit
+from semtemp.core.partition import Partition
 from semtemp.engine.running import Engine
 from semtemp.partitioning import traces
 from semtemp.partitioning.openings import FOR_SCORING
@@ -57,8 +57,8 @@ def score(
     rng = np.random.default_rng(check_integer("seed", seed, 0))
     if text and chat:
         raise ValueError("text is read as it is, so it cannot go with chat; give one of them")
+    partitions = [(name, model.tokenizer.fitted(partition)) for name, partition in partitions]
     for name, partition in partitions:
-        check_fit(partition, model.tokenizer.width, model.name, model.tokenizer.fingerprint)
         if text and partition.settings.get("text") == text.digest:
             print(
                 f"warning: {name} was learned from this text, so its score is not held out", file=sys.stderr

@@ -220,6 +220,13 @@ def lacks_texts(sampler: Sampler) -> bool:
     return sampler.settings.reads_texts and not has_texts
 
 
+def with_partition(sampler: Sampler, partition: Partition | None) -> Sampler:
+    """The same settings on `partition`."""
+    if partition is sampler.partition:
+        return sampler
+    return Sampler(partition, **sampler.settings.given(), seed=sampler.seed)
+
+
 def _check_rows(marks: Array, invalid: int, logits: Array) -> None:
     # On a device, this one number a row is all that the host reads.
     if invalid in (on_host := marks.tolist()):

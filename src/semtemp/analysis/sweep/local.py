@@ -12,7 +12,7 @@ from semtemp._util.arrays import Array, to_numpy
 from semtemp.analysis.sweep.drawing import Task, identity_of
 from semtemp.analysis.sweep.grid import BUILT_IN, Candidate
 from semtemp.core.decoding import Decoding
-from semtemp.core.partition import Partition, check_fit
+from semtemp.core.partition import Partition
 from semtemp.core.settings import or_default
 from semtemp.engine.requests import Job
 from semtemp.engine.running import Engine
@@ -99,9 +99,7 @@ def _partition(model: Engine, name: str) -> Partition:
         return cached(model, name, **BUILT_IN[name])
     if not Path(name).exists():
         raise ValueError(f"the grid's partition {name!r} is neither a file nor one of {', '.join(BUILT_IN)}")
-    partition = Partition.load(name)
-    check_fit(partition, model.tokenizer.width, model.name, model.tokenizer.fingerprint)
-    return partition
+    return model.tokenizer.fitted(Partition.load(name))
 
 
 def _sampler(candidate: Candidate, partition: Partition | None) -> Sampler:

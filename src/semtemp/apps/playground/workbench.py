@@ -117,7 +117,7 @@ class Workbench:
     def _load(self) -> Engine:
         loaded = load(self.model_name, **self.options)
         if self._own is not None:
-            partition_for(loaded, self._own)
+            self._own = partition_for(loaded, self._own)
         model = engine_of(loaded)
         # Weights, token texts and kernels are made on first use, which two threads must not race for.
         next_logits(model, Prompt("a"), chat=False)

@@ -39,39 +39,26 @@ class Piece:
 class Pass:
     """What one forward pass attends to. `pools` has a tensor [cell, head, key and value] for each layer."""
 
-    def __init__(
-        self,
-        pieces: Sequence[Piece],
-        pools: list[Tensor],
-        capacity: int,
-        sliding: Sliding,
-        device: torch.device,
-    ) -> None:
-        self._pools, self._capacity, self._sliding, self._layer = pools, capacity, sliding, 0
-        self._new = torch.from_numpy(np.concatenate([one.cells[-one.new :] for one in pieces])).to(device)
-        alike: defaultdict[tuple[int, int], list[_Group]] = defaultdict(list)
-        for group in _groups(pieces, capacity):
-            alike[(group.queries - 1).bit_length(), max(len(group.cells), SHORT).bit_length()].append(group)
-        self._blocks = [_Block(groups, capacity, device) for groups in alike.values()]
-        places = np.concatenate([block.places.ravel() for block in self._blocks])
-        # Padding repeats a place, and the first of each is the true one.
-        order = np.unique(places, return_index=True)[1]
-        self._is_in_order = len(self._blocks) == 1 and np.array_equal(places, np.arange(len(order)))
-        self._order = torch.from_numpy(order).to(device)
+    def __init__(self, pieces: Sequence[Piece], pools: list[Tensor], capacity: int, sliding: Sliding) -> None:
+        self._pieces, self._pools, self._capacity, self._sliding = pieces, pools, capacity, sliding
+        self._layer = 0
+        self._plans: dict[torch.device, _Plan] = {}  # a model's layers may lie on several
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, options: Any) -> Tensor:
         """From [1, head, token, size] each, to [1, token, head, size]."""
-        pool = self._pool(torch.cat([key, value], -1)[0].transpose(0, 1))
+        if (plan := self._plans.get(query.device)) is None:
+            plan = self._plans[query.device] = _Plan(self._pieces, self._capacity, query.device)
+        pool = self._pool(plan.new, torch.cat([key, value], -1)[0].transpose(0, 1))
         window, queries = self._window(module, options), query[0].transpose(0, 1)
-        if self._is_in_order:
-            return self._blocks[0].attend(queries, pool, window, options)[None]
+        if plan.is_in_order:
+            return plan.blocks[0].attend(queries, pool, window, options)[None]
         parts = [
             block.attend(queries.index_select(0, block.queries), pool, window, options)
-            for block in self._blocks
+            for block in plan.blocks
         ]
-        return torch.cat(parts).index_select(0, self._order)[None]
+        return torch.cat(parts).index_select(0, plan.order)[None]
 
-    def _pool(self, entries: Tensor) -> Tensor:
+    def _pool(self, cells: Tensor, entries: Tensor) -> Tensor:
         """The next layer's pool, with the new tokens' entries in it."""
         layer, self._layer = self._layer, self._layer + 1
         if layer == len(self._pools):
@@ -80,13 +67,29 @@ class Pass:
             grown = entries.new_empty(self._capacity, *entries.shape[1:])
             grown[: len(pool)] = pool
             pool = self._pools[layer] = grown
-        return pool.index_copy_(0, self._new, entries)
+        return pool.index_copy_(0, cells, entries)
 
     def _window(self, module: Any, options: Any) -> int | None:
         if "sliding_window" in options:
             return options["sliding_window"] or None
         kinds, window = self._sliding
         return None if not window or (kinds and kinds[module.layer_idx] != "sliding_attention") else window
+
+
+class _Plan:
+    """The cells of a pass's new tokens, and the blocks that attend, on one device."""
+
+    def __init__(self, pieces: Sequence[Piece], capacity: int, device: torch.device) -> None:
+        self.new = torch.from_numpy(np.concatenate([one.cells[-one.new :] for one in pieces])).to(device)
+        alike: defaultdict[tuple[int, int], list[_Group]] = defaultdict(list)
+        for group in _groups(pieces, capacity):
+            alike[(group.queries - 1).bit_length(), max(len(group.cells), SHORT).bit_length()].append(group)
+        self.blocks = [_Block(groups, capacity, device) for groups in alike.values()]
+        places = np.concatenate([block.places.ravel() for block in self.blocks])
+        # Padding repeats a place, and the first of each is the true one.
+        order = np.unique(places, return_index=True)[1]
+        self.is_in_order = len(self.blocks) == 1 and np.array_equal(places, np.arange(len(order)))
+        self.order = torch.from_numpy(order).to(device)
 
 
 @dataclass
@@ -140,6 +143,7 @@ class _Block:
         self.queries, self._distances = (
             torch.from_numpy(x).to(device) for x in (self.places.ravel(), distances)
         )
+        self._nearest, self._farthest = distances.min(), distances.max()
         is_run = (np.diff(flat := cells.ravel()) == 1).all()  # which needs no copy
         self._cells = slice(flat[0], flat[-1] + 1) if is_run else torch.from_numpy(flat).to(device)
         self._masks: dict[tuple[int | None, int], Tensor | None] = {}
@@ -168,9 +172,9 @@ class _Block:
 
     def _mask(self, window: int | None, repeats: int, dtype: torch.dtype) -> Tensor | None:
         if (window, repeats) not in self._masks:
-            hidden = (self._distances < 0) | (self._distances >= (window or 2**31 - 1))
+            hidden = (self._distances < 0) | (self._distances >= (reach := window or 2**31 - 1))
             mask = torch.where(hidden, -math.inf, 0).to(dtype).repeat_interleave(repeats, 1)[:, None]
-            self._masks[window, repeats] = mask if hidden.any() else None
+            self._masks[window, repeats] = mask if self._nearest < 0 or self._farthest >= reach else None
         return self._masks[window, repeats]
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import Cache, cache_utils
 
+from semtemp.backends.transformers.layers import device_of
 from semtemp.backends.transformers.probing import PROBE, agrees, original_context
 from semtemp.backends.transformers.twin import twin_of
 
@@ -48,7 +49,7 @@ class OwnCaches:
     def advance(
         self, states: Sequence[Any], texts: Sequence[Sequence[int]], new: int, last: int
     ) -> tuple[Tensor, list[Any]]:
-        longest, device = max(map(len, texts)), self._module.device
+        longest, device = max(map(len, texts)), device_of(self._module)
         turns_anew = longest - new <= self._original_context < longest
         if states[0] is None or turns_anew or (new > 1 and not self._can_go_on):
             cache, new = None, longest

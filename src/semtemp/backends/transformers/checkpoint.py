@@ -41,12 +41,12 @@ def read_output_layer(model: str, names: Sequence[str], shape: Sequence[int]) ->
     return None
 
 
-def revision(model: str) -> str:
+def revision(model: str, config: str) -> str:
     """A hub model's commit, or a hash of the sizes, times and some of the bytes of a folder's weights."""
     if not Path(model).is_dir():
-        return Path(str(cached_file(model, "config.json"))).parent.name
-    hasher = hashlib.sha256((Path(model) / "config.json").read_bytes())
-    for path in sorted(Path(model).glob("*model*.safetensors")) + sorted(Path(model).glob("*model*.bin")):
+        return Path(str(cached_file(model, config))).parent.name
+    hasher = hashlib.sha256((Path(model) / config).read_bytes())
+    for path in weight_files(Path(model)):
         size, changed = path.stat().st_size, path.stat().st_mtime_ns
         hasher.update(f"{size} {changed}".encode())
         with path.open("rb") as file:  # some tools give every file the same time
@@ -54,6 +54,10 @@ def revision(model: str) -> str:
                 file.seek(offset)
                 hasher.update(file.read(SAMPLE_BYTES))
     return hasher.hexdigest()
+
+
+def weight_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*model*.safetensors")) + sorted(folder.glob("*model*.bin"))
 
 
 def optional_file(model: str, name: str) -> str | None:

@@ -1,24 +1,24 @@
 """Any causal language model that transformers can load."""
 
-from copy import copy
 from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from semtemp._util.arrays import Floats
 from semtemp.backends import weights
-from semtemp.backends.devices import precision_of
+from semtemp.backends.devices import DeviceMap, precision_of
 from semtemp.backends.hub import loading
 from semtemp.backends.protocol import Runner
 from semtemp.backends.stateful import StatefulRunner
 from semtemp.backends.tokenizer import Tokenizer
-from semtemp.backends.transformers import checkpoint
+from semtemp.backends.transformers import layers
+from semtemp.backends.transformers.adapters import without_wrappers
 from semtemp.backends.transformers.caches import OwnCaches
 from semtemp.backends.transformers.packed import packed_runner
-from semtemp.backends.transformers.tokenizer import TransformersTokenizer
+from semtemp.backends.transformers.probing import PROBE
+from semtemp.backends.transformers.source import Source
+from semtemp.backends.transformers.tokenizer import TransformersTokenizer, standard_form
 
 
 class _Model:
@@ -37,17 +37,21 @@ class _Model:
         )
 
     def runner(self) -> Runner:
-        return packed_runner(self.module) or StatefulRunner(OwnCaches(self.module))
+        module = self._unpacked()
+        return packed_runner(module) or StatefulRunner(OwnCaches(module))
 
     def input_embeddings(self) -> Floats:
-        return self._matrix(self.module.get_input_embeddings())
+        return layers.input_embeddings(self._unpacked(), self.tokenizer.width)
 
     def output_embeddings(self) -> Floats:
-        return self._matrix(self.module.get_output_embeddings())
+        return layers.output_embeddings(self._unpacked(), self.tokenizer.width)
 
-    def _matrix(self, layer: Any) -> Floats:
-        weight: Tensor = layer.weight[: self.tokenizer.width].detach()
-        return weight.to("cpu", torch.float32, copy=True).numpy()
+    @torch.no_grad()
+    def _unpacked(self) -> Any:
+        """Some quantised models rearrange themselves in their first pass, which a twin of them must not."""
+        if getattr(module := self.module, "is_quantized", False):
+            module(input_ids=torch.tensor([PROBE[:1]], device=layers.device_of(module)))
+        return module
 
     def _check_causal(self) -> None:
         architectures = " ".join(self.config.architectures or [])
@@ -66,10 +70,13 @@ class LoadedModel(_Model):
                 "a loaded model needs its transformers tokenizer, as in load(model, tokenizer=tokenizer), "
                 f"got {tokenizer!r:.80}"
             )
-        self.module = module
-        name = self.module.name_or_path or type(module).__name__
-        super().__init__(name, module.config, tokenizer, getattr(module, "generation_config", None))
-        self.device, self.precision = self.module.device, precision_of(self.module.dtype)
+        self.module = inner = without_wrappers(module)
+        name, generation = (
+            inner.name_or_path or type(inner).__name__,
+            getattr(inner, "generation_config", None),
+        )
+        super().__init__(name, inner.config, standard_form(tokenizer), generation)
+        self.device, self.precision = layers.device_of(inner), precision_of(inner.dtype)
         try:
             self._check_causal()
             if self.module.get_output_embeddings() is None:
@@ -80,10 +87,13 @@ class LoadedModel(_Model):
     def weights_digest(self) -> str:
         return weights.digest(self.module)
 
-    def changes(self) -> list[tuple[int, int]]:
-        """Differs once a weight has been trained, moved or replaced, and takes no time to tell."""
+    def changes(self) -> list[object]:
+        """Differs once a weight is trained, moved or replaced, or an adapter switched. It takes no time."""
+        adapted = (one for one in self.module.modules() if "_disable_adapters" in vars(one))
+        stored = (one for one in self.module.parameters() if not one.is_meta)
         return [
-            (one.data_ptr(), 0 if one.is_inference() else one._version) for one in self.module.parameters()
+            *((one.disable_adapters, tuple(one.active_adapters)) for one in adapted),
+            *((one.data_ptr(), 0 if one.is_inference() else one._version) for one in stored),
         ]
 
 
@@ -91,49 +101,32 @@ class TransformersModel(_Model):
     """Reads the configuration and the tokenizer at once, and the weights when they are first needed."""
 
     def __init__(
-        self, name: str, device: torch.device, dtype: torch.dtype | None, trust_remote_code: bool
+        self,
+        name: str,
+        device: torch.device,
+        device_map: DeviceMap | None,
+        dtype: torch.dtype | None,
+        trust_remote_code: bool,
     ) -> None:
-        self.device, self._dtype, self._trusted = device, dtype, trust_remote_code
+        self.device, self._device_map, self._dtype = device, device_map, dtype
         self.precision = precision_of(dtype)
         with loading(name):
-            config = AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
-            tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
-            if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes up an empty one
-                raise ValueError("it has no tokenizer files")
-            has_own = checkpoint.optional_file(name, "generation_config.json")
-            generation_config = GenerationConfig.from_pretrained(name) if has_own else None
-        super().__init__(name, config, tokenizer, generation_config)
+            source = self._source = Source(name, trust_remote_code)
+            tokenizer, generation_config = source.tokenizer(), source.generation_config()
+        super().__init__(name, source.config, tokenizer, generation_config)
 
     @cached_property
     def module(self) -> Any:
         with loading(self.name):
             self._check_causal()
-            loaded: Any = AutoModelForCausalLM.from_pretrained(
-                self.name,
-                dtype=self._dtype or "auto",
-                trust_remote_code=self._trusted,
-                output_loading_info=True,
-            )
-            module, report = loaded
-            if report["missing_keys"]:  # transformers would fill them with random numbers
-                raise ValueError(f"it lacks weights that a causal model needs: {min(report['missing_keys'])}")
-            return module.to(self.device).eval().requires_grad_(False)
+            return self._source.module(self.device, self._device_map, self._dtype)
 
     def output_embeddings(self) -> Floats:
-        """From the safetensors alone where they hold it, so that a large model need not be loaded."""
         with loading(self.name):
             self._check_causal()
-            with torch.device("meta"):  # only to learn the layer's names, of which a tied one has two
-                outline: Any = AutoModelForCausalLM.from_config(
-                    copy(self.config), trust_remote_code=self._trusted
-                )
-            layer = outline.get_output_embeddings().weight
-            names = [
-                name for name, found in outline.named_parameters(remove_duplicate=False) if found is layer
-            ]
-            stored = checkpoint.read_output_layer(self.name, names[::-1], layer.shape)
+            stored = self._source.output_layer()
         return super().output_embeddings() if stored is None else stored
 
     def weights_digest(self) -> str:
         with loading(self.name):
-            return checkpoint.revision(self.name)
+            return self._source.revision()

@@ -12,6 +12,7 @@ from torch import Tensor
 from semtemp._util.arrays import Array, Integers
 from semtemp.backends.devices import handed_over
 from semtemp.backends.transformers import attention
+from semtemp.backends.transformers.layers import device_of
 from semtemp.backends.transformers.probing import PROBE, agrees, original_context
 from semtemp.backends.transformers.twin import twin_of
 
@@ -44,7 +45,7 @@ class PackedRunner:
     max_sequences, can_rewind = 1 << 20, True
 
     def __init__(self, module: Any) -> None:
-        self._module, self._device = twin_of(module, attention.NAME), module.device
+        self._module, self._device = twin_of(module, attention.NAME), device_of(module)
         config = module.config.get_text_config(decoder=True)
         self._sliding = getattr(config, "layer_types", None), getattr(config, "sliding_window", None)
         self._original_context, self._numbers = original_context(config), count()
@@ -132,13 +133,13 @@ class PackedRunner:
     def _forward(self, pieces: list[attention.Piece], kept: list[int]) -> Tensor:
         tokens = np.concatenate([self._tokens[one.cells[-one.new :]] for one in pieces])
         positions = np.concatenate([np.arange(len(one.cells) - one.new, len(one.cells)) for one in pieces])
-        under_way = attention.Pass(pieces, self._pools, len(self._users), self._sliding, self._device)
+        under_way = attention.Pass(pieces, self._pools, len(self._users), self._sliding)
         earlier = attention.CURRENT.set(under_way)
         try:
             output = self._module(
                 input_ids=torch.from_numpy(tokens[None]).to(self._device),
                 position_ids=torch.from_numpy(positions[None]).to(self._device),
-                logits_to_keep=torch.tensor(kept, dtype=torch.long, device=self._device),
+                logits_to_keep=kept,  # a tensor would have to be on the last layer's device
                 use_cache=False,
                 return_dict=True,
             )

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import torch
@@ -26,6 +27,9 @@ def twin_of(module: Any, attention: str | None = None) -> Any:
         twin._modules = {k: None if v is None else copied(v) for k, v in original._modules.items()}
         vars(twin).update(twin._modules)  # found sooner there
         twin.training = False
+        # accelerate and some quantisers give a module a `forward` of its own, which is tied to that module.
+        for name in {"forward", "_old_forward"} & vars(twin).keys():
+            vars(twin)[name] = _tied_to(twin, original, vars(twin)[name])
         if isinstance(config := vars(twin).get("config"), PreTrainedConfig):
             vars(twin)["config"] = copy.deepcopy(config, configs)
         if type(twin) in (nn.Linear, Conv1D) and "forward" not in vars(twin):
@@ -40,6 +44,14 @@ def twin_of(module: Any, attention: str | None = None) -> Any:
     if attention:
         twin.config._attn_implementation = attention
     return twin
+
+
+def _tied_to(twin: nn.Module, original: nn.Module, method: Any) -> Any:
+    if isinstance(method, MethodType) and method.__self__ is original:
+        return MethodType(method.__func__, twin)
+    if isinstance(method, partial) and method.args[:1] == (original,):
+        return partial(method.func, twin, *method.args[1:], **method.keywords)
+    return method
 
 
 def _by_outputs(usual: Product, weights: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:

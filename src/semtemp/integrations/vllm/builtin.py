@@ -8,6 +8,7 @@ from vllm.tokenizers import cached_tokenizer_from_config
 
 from semtemp.core.builtin import builtin_partition
 from semtemp.core.partition import Partition
+from semtemp.core.spelling import raw_entries
 from semtemp.integrations.vllm.served import VARIABLE
 
 _FIX = f"set {VARIABLE} to a file from `semtemp partition build --method builtin`"
@@ -22,7 +23,7 @@ def builtin_for(model_config: Any) -> Partition:
             raise ValueError(
                 f"the built-in categories need a tokenizer; drop --skip-tokenizer-init, or {_FIX}"
             )
-        _made[key] = builtin_partition(tokenizer.get_vocab(), width, model_config.model)
+        _made[key] = builtin_partition(raw_entries(tokenizer), width, model_config.model)
     return _made[key]
 
 

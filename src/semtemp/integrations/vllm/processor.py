@@ -16,6 +16,7 @@ from vllm.v1.worker.gpu.sample import logits_processor as v2
 
 from semtemp.core.partition import Partition, check_fit
 from semtemp.core.settings import Settings
+from semtemp.core.spelling import raw_entries
 from semtemp.core.vocabulary import fingerprint
 from semtemp.integrations.vllm.arguments import NEUTRAL, REFUSAL, Arguments, check_neutral
 from semtemp.integrations.vllm.batch import Group, grouped, temper_rows, temper_slots
@@ -107,7 +108,7 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
 def _check_partitions(partitions: dict[str, Partition], model_config: Any) -> None:
     tokenizer = cached_tokenizer_from_config(model_config)  # None with --skip-tokenizer-init
     width = model_config.get_vocab_size()
-    found = "" if tokenizer is None else fingerprint(tokenizer.get_vocab(), width)
+    found = "" if tokenizer is None else fingerprint(raw_entries(tokenizer), width)
     for name, partition in partitions.items():
         try:
             check_fit(partition, width, model_config.model, found)

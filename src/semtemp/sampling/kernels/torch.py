@@ -82,7 +82,8 @@ def _temper(z: Tensor, regimes: Regimes) -> Tensor:
     between = _scaled_row(totals, scales.category, scales.greedy_category)
     within = _scaled(gaps, token_scales)
     if scales.greedy_token:
-        ids = torch.arange(z.shape[1], device=z.device)
+        # Apple's GPUs cannot scatter the minimum of integers.
+        ids = torch.arange(z.shape[1], dtype=widest_type(z.device), device=z.device)
         tied = ids.where(gaps == 0, len(ids))
         firsts = tied.new_full(shape, len(ids)).scatter_reduce_(1, owners, tied, "amin")
         within = within.masked_fill(token_scales.isinf() & (ids != firsts.gather(1, owners)), -math.inf)
