@@ -23,7 +23,7 @@ test: $(INSTALLED)
 
 # Needs chromium on PATH.
 test-playground: $(INSTALLED)
-	$(BIN)/pytest tests/browser/test_page.py
+	$(BIN)/pytest tests/browser/test_*.py
 
 test-engines: test-llama-server test-triton test-vllm
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shlex
 import shutil
 import sqlite3
@@ -60,9 +61,30 @@ def records(result):
 
 
 def test_two_copies_of_a_regime_show_no_difference(sweep):
-    result = sweep(COPIES)
-    assert "no difference from two" in result.stdout
-    assert "No difference" in result.stdout
+    first, *_ = sweep(COPIES).stdout.splitlines()
+    assert re.fullmatch(r"Use temperature (0\.5|1), because no other family improves .* at all\.", first)
+    assert first in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_each_row_s_vllm_request_holds_its_partition(sweep, tiny):
+    tiny.partition("random", categories=3).save("mine.safetensors")
+    ways = ["", "partition = 'surface'", "partition = 'mine.safetensors'", "shuffled = true"]
+    toml = "".join(f"[f{place}]\ncategory_temperature = 0.5\n{way}\n" for place, way in enumerate(ways))
+    *rows, outcome = records(
+        sweep(
+            toml.replace("[f0]", "[f0]\npartition = 'kmeans'").replace(
+                "shuffled", "partition = 'surface'\nshuffled"
+            ),
+            "--no-judge",
+            "--json",
+        )
+    )
+    model, digests = tiny, [row["vllm"]["vllm_xargs"]["partition_digest"] for row in rows]
+    assert len(set(digests)) == len(ways)
+    for row, digest in zip(rows, digests, strict=True):
+        assert eval(row["python"], {"semtemp": semtemp, "model": model}).partition.digest.startswith(digest)
+        assert digest in Path("out/report.html").read_text(encoding="utf-8")
+    assert outcome["vllm"] in [row["vllm"] for row in rows]
 
 
 def test_a_planted_difference_is_found_and_its_flags_work(sweep, cli, planted):
@@ -86,6 +108,8 @@ def test_a_planted_difference_is_found_and_its_flags_work(sweep, cli, planted):
         sweep(toml, *goal, "--max-tokens", 1, "-n", 8, "--json", prompt="!", model=planted.name)
     )
     assert outcome["significant"]
+    assert outcome["decided"]
+    assert "on the kinds.safetensors partition, because it gave more variety" in outcome["verdict"]
     assert outcome["winner"]["family"] == "kinds"
     assert outcome["vllm"]["vllm_xargs"]["category_temperature"] == 0
     flags = shlex.split(outcome["flags"])
@@ -248,11 +272,9 @@ def test_a_bad_embedder_is_refused_before_sampling(sweep, work):
 def test_no_success_and_no_text_still_give_a_verdict(sweep):
     line = {"messages": [{"role": "user", "content": "Hi"}], "answer": "an answer that never comes"}
     Path("prompts.jsonl").write_text(json.dumps({"prompt": "Hi", "answer": line["answer"]}), encoding="utf-8")
-    assert (
-        "No setting meets the floor"
-        in sweep(COPIES, "--floor", 0.5, prompt=("--prompts", "prompts.jsonl")).stdout
-    )
+    nothing = "There is nothing to compare"
+    assert sweep(COPIES, "--floor", 0.5, prompt=("--prompts", "prompts.jsonl")).stdout.startswith(nothing)
     Path("prompts.jsonl").write_text(json.dumps(line), encoding="utf-8")
-    assert "No difference" in sweep(COPIES, "--chat", prompt=("--prompts", "prompts.jsonl")).stdout
+    assert nothing in sweep(COPIES, "--chat", prompt=("--prompts", "prompts.jsonl")).stdout
     stops = [f"--stop={chr(code)}" for code in range(1, 128)]
-    assert "No difference" in sweep(COPIES, *stops, "--stop=\ufffd").stdout
+    assert nothing in sweep(COPIES, *stops, "--stop=\ufffd").stdout

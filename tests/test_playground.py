@@ -16,9 +16,11 @@ import pytest
 
 from semtemp import Sampler
 from semtemp.analysis.explain import draws
-from semtemp.apps.playground import export, workbench
-from semtemp.apps.playground.compare import Generation
+from semtemp.apps.playground import recipes, workbench
+from semtemp.apps.playground.comparing import Generation
 from semtemp.apps.playground.jobs import NotReadyError, Worker
+from semtemp.apps.playground.runs import RUNS_KEPT, Runs
+from semtemp.apps.playground.tabulating import tabulate
 from semtemp.apps.playground.workbench import Workbench
 from semtemp.backends import open_model
 from semtemp.core.decoding import Decoding
@@ -26,6 +28,7 @@ from semtemp.core.prompts import Prompt
 from semtemp.engine.requests import requests_for
 from semtemp.engine.running import Engine
 from tests.conftest import DISTILGPT2, assert_refused
+from tests.tiny import save_tiny_model
 
 COMMAND = [sys.executable, "-m", "semtemp", "playground"]
 
@@ -34,6 +37,13 @@ def eventually(call):
     while True:
         with suppress(NotReadyError):
             return call()
+
+
+def calls_in(commands):
+    """The arguments of each call of semtemp. A real shell splits the words, and this process runs them."""
+    script = "semtemp() { printf '%s\\0' \"$@\"; printf '\\1'; }\n" + commands
+    calls = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout.decode()
+    return [call.split("\0")[:-1] for call in calls.split("\1")[:-1]]
 
 
 def draws_of(name, prompt, sampler, max_tokens):
@@ -101,6 +111,30 @@ def test_a_waiting_job_says_what_is_ahead_of_it():
     assert eventually(second.result) == 7
 
 
+def test_runs_that_are_replaced_or_forgotten_end():
+    go, ended = threading.Event(), threading.Semaphore(0)
+
+    def work():
+        try:
+            while True:
+                go.wait()
+                yield 1
+        finally:
+            ended.release()
+
+    runs = Runs(work)
+    replaced = runs.start("")
+    keys = [runs.start(replaced), *(runs.start("") for _ in range(RUNS_KEPT))]
+    kept = [runs.get(key) for key in keys[1:]]
+    assert runs.get(replaced) is runs.get(keys[0]) is None
+    assert all(run.is_going for run in kept)
+    for run in kept:
+        run.stop()
+    go.set()
+    assert all(ended.acquire(timeout=60) for _ in range(RUNS_KEPT + 2))
+    assert {run.result for run in kept} == {None}  # nothing is added after a stop
+
+
 def test_a_failed_partition_is_reported_and_tried_again(tiny_folder, monkeypatch):
     def fail(*_):
         raise MemoryError
@@ -128,24 +162,36 @@ def test_the_code_writes_the_same_text(cli, tiny, tmp_path, monkeypatch, capfd, 
     sampler = Sampler(partition, category_temperature=0.3, token_temperature=1.5)
     wanted = tiny.generate(prompt, sampler, seed=5, max_tokens=12, chat=chat).text
 
-    command = export.command(bench, generation)
+    command = recipes.command(bench, generation)
     assert command.replace("\n", "").isprintable()
-    # A real shell splits the words, and this process runs them.
-    script = "semtemp() { printf '%s\\0' \"$@\"; printf '\\1'; }\n" + command
-    calls = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout.decode()
-    *building, (name, *words) = [call.split("\0")[:-1] for call in calls.split("\1")[:-1]]
+    *building, (name, *words) = calls_in(command)
     assert [cli(*call).returncode for call in building] == [0] * (partition_name != "file")
     result = json.loads(cli(name, "--json", *words).stdout)
     assert (result["prompt"], result["text"]) == (prompt, wanted)
     assert not (tmp_path / "made").exists()
 
     printed = []
-    exec(export.python(bench, generation), {"print": printed.append})
+    exec(recipes.python(bench, generation), {"print": printed.append})
     assert printed[0].text == wanted
 
-    body = json.loads(export.request(bench, generation))
+    body = json.loads(eventually(lambda: recipes.request(bench, generation)))
     assert (body["messages"][0]["content"] if chat else body["prompt"]) == prompt
     assert body["vllm_xargs"].items() >= {"category_temperature": 0.3, "token_temperature": 1.5}.items()
+    assert partition.digest.startswith(body["vllm_xargs"]["partition_digest"])
+
+
+def test_the_records_command_writes_the_same_table(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bench = Workbench(str(save_tiny_model(tmp_path / "tiny", max_position_embeddings=512)), device="cpu")
+    *_, tables = (one for one in tabulate(bench, "-a $(b)", "it's, 名\\n", 5, 2) if not isinstance(one, str))
+    [(name, *words)] = calls_in(recipes.records_command(bench, tables.order))
+    for table, flags in zip(tables.both, [["--no-vary"], []], strict=True):
+        lines = cli(
+            name, *flags, "--json", *(w for w in words if w not in ("--output", "records.csv"))
+        ).stdout
+        written = [list(json.loads(line)["record"].values()) for line in lines.split("\n")[:-1]]
+        assert written == [[value for value, _ in row] for row in table.rows]
+        assert len(written) == 2
 
 
 def test_the_command_serves_only_its_page_and_stops(tiny, tmp_path):
@@ -168,7 +214,8 @@ def test_the_command_serves_only_its_page_and_stops(tiny, tmp_path):
             config = json.loads(get("/config")[1])
             assert (config["title"], config["analytics_enabled"]) == ("semtemp", False)
             assert {event["api_visibility"] for event in config["dependencies"]} == {"private"}
-            assert sum(event["queue"] for event in config["dependencies"]) == 1  # see wiring.STREAM
+            assert not any(event["queue"] for event in config["dependencies"])  # see wiring.py
+            assert not config["connect_heartbeat"]
             assert json.loads(get("/gradio_api/info")[1])["named_endpoints"] == {}
             for path in (
                 "/mine",

@@ -6,6 +6,7 @@ from semtemp.analysis.sweep.grid import Candidate
 from semtemp.analysis.sweep.objective import Comparison, Goal
 from semtemp.analysis.sweep.summary import Summary
 from semtemp.analysis.sweep.trials import trials_for
+from semtemp.analysis.sweep.verdict import Verdict
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
 
@@ -28,6 +29,10 @@ def compare(families, goal=VARIETY, seed=0, noise=0.05):
     return Comparison(grid, {"loss": loss, "names": names, "distance": -names}, HELD_OUT, goal)
 
 
+def verdict_of(comparison):
+    return Verdict(Summary(comparison))
+
+
 def curve(losses, factor=1.0):
     return [(loss, factor * (10 - (5 - loss) ** 2 / 2)) for loss in losses]
 
@@ -40,8 +45,12 @@ def test_a_planted_gain_is_found_at_its_size():
     assert comparison.winner == comparison.picks["learned"] == 4
     [lead] = summary.over_rivals
     assert lead.relative.low < 0.3 < lead.relative.high < 0.35
-    assert summary.verdict[-1] == "Winner: learned."
-    assert "without meaning" not in " ".join(summary.verdict)
+    verdict = Verdict(summary)
+    assert verdict.headline.startswith(
+        "Use temperature 1 on the learned partition, because it gave more variety"
+    )
+    assert f"{lead.relative.value:+.0%}" in verdict.headline
+    assert (verdict.advised, verdict.cautions) == (4, [])
 
 
 def test_a_control_that_does_as_well_is_pointed_out():
@@ -50,7 +59,7 @@ def test_a_control_that_does_as_well_is_pointed_out():
             {"plain": curve([2, 3, 4]), "learned": curve([2, 3, 4], 1.3), "random": curve([2, 3, 4], 1.35)}
         )
     )
-    assert "without meaning may do as well" in " ".join(summary.verdict)
+    assert "Random categories may do as well" in " ".join(Verdict(summary).cautions)
 
 
 def test_two_noisy_copies_rarely_differ():
@@ -71,7 +80,32 @@ def test_a_setting_nearer_to_the_floor_on_the_same_frontier_is_no_win():
     comparison = compare({"plain": curve([1.5, 2.5, 3.5, 4.5]), "learned": curve([1, 2, 2.9, 4])})
     assert comparison.grid[comparison.leader].family == "learned"
     assert comparison.grid[comparison.winner].family == "plain"
-    assert Summary(comparison).verdict[-1].startswith("No difference")
+    assert verdict_of(comparison).headline.startswith("Use temperature 1, because no other family improves")
+
+
+def test_noise_gets_no_advice():
+    families = {name: curve([2, 3]) for name in ("plain", "plain too", "learned", "kmeans")}
+    verdicts = [verdict_of(compare(families, seed=seed, noise=1.5)) for seed in range(12)]
+    undecided = [one for one in verdicts if one.advised is None]
+    assert len(undecided) >= 11
+    assert all(one.headline.startswith("There are too few samples") and not one.cautions for one in undecided)
+
+
+def test_a_setting_that_the_table_shows_to_be_beaten_is_not_advised():
+    """`learned` leads where the settings are picked, and `kmeans` where they are measured."""
+    grid = [
+        Candidate("plain", Settings()),
+        *(Candidate(name, Settings(), name) for name in ("learned", "kmeans")),
+    ]
+
+    def verdict(held_out_kmeans, noise):
+        names = np.array([[1.0, 1], [3, 3], [2, held_out_kmeans]])[:, HELD_OUT.astype(int)]
+        names[2] += noise * np.resize([1, 1, -1, -1], 40)
+        return verdict_of(Comparison(grid, {"names": names, "loss": 0 * names}, HELD_OUT, VARIETY))
+
+    assert verdict(5, 0.1).advised is None
+    assert verdict(3.1, 1).advised == 1
+    assert "kmeans look better in the table" in " ".join(verdict(3.1, 1).cautions)
 
 
 def test_the_held_out_half_has_no_say_in_a_pick():
@@ -87,9 +121,9 @@ def test_the_other_goals_and_a_floor_out_of_reach():
     assert compare(families, Goal("quality", "loss", "names", 7)).winner == 1
     assert compare(families, Goal("closest", "loss", "names")).winner == 2
     assert compare(families, Goal("variety", "loss", "names")).floor == pytest.approx(3, abs=0.3)
-    assert "No setting meets the floor" in " ".join(
-        Summary(compare(families, Goal("variety", "loss", "names", 0))).verdict
-    )
+    out_of_reach = verdict_of(compare(families, Goal("variety", "loss", "names", 0)))
+    assert out_of_reach.advised is None
+    assert out_of_reach.headline.startswith("No setting meets the floor of loss 0")
 
 
 def test_intervals_cover_the_truth_with_few_trials():

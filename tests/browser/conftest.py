@@ -65,7 +65,9 @@ def gates(monkeypatch):
     def gated_model(*arguments, **options):
         gates["load"]()
         model = load(*arguments, **options)
-        model._engine.backend.module.register_forward_pre_hook(gates["forward"])
+        sequences = model._engine._sequences
+        step = sequences.step
+        sequences.step = lambda *arguments: gates["forward"]() or step(*arguments)
         return model
 
     monkeypatch.setattr(workbench, "load", gated_model)
@@ -81,14 +83,16 @@ def visit(browser, model, partition_file, gates):
     context, faults = browser.new_context(permissions=["clipboard-read", "clipboard-write"]), []
     context.set_default_timeout(PATIENCE * 1000)
 
-    def refuse(route):
-        faults.append(route.request.url)
-        route.abort()
+    def note(request):
+        if not request.url.startswith((server.url + "/", "data:", "blob:")):
+            faults.append(request.url)
 
-    context.route(lambda url: not url.startswith(server.url + "/"), refuse)
+    context.on("request", note)
 
-    def open_tab(ready=True):
+    def open_tab(ready=True, width=1280, theme="light"):
         page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 720})
+        page.emulate_media(color_scheme=theme)
         # The console also reports what the page's content policy blocks, and routes that are refused.
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))

@@ -1,33 +1,30 @@
 import json
 import re
-import time
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from semtemp import Partition, Sampler
+from semtemp.answers.choosing import Choosing
+from semtemp.apps.playground import tabulating
+from semtemp.apps.playground.tabulating import Order
 from semtemp.apps.playground.workbench import SCORED_CONTEXTS
-from tests.browser.conftest import PATIENCE
+from semtemp.records.spellings import folded
+from tests.browser.driving import (
+    STORY,
+    assert_accessible,
+    field,
+    fill,
+    generate,
+    go_to,
+    percentages,
+    press,
+    seed_of,
+    slider,
+    written,
+)
 from tests.browser.markup import MARKUP
-
-STORY = "Once upon a time"
-
-
-def go_to(page, tab):
-    page.get_by_role("tab", name=tab).click()
-    expect(page.get_by_role("tab", name=tab)).to_have_attribute("aria-selected", "true")
-
-
-def field(page, label):
-    return page.get_by_label(label, exact=True).locator("visible=true")
-
-
-def slider(page, name):
-    return page.get_by_role("slider", name=f"{name} temperature")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def first_row(page):
@@ -38,28 +35,13 @@ def figures(shares):
     return [f"{share:.1%}" for share in (shares.model, shares.plain, shares.semantic)]
 
 
-def seed_of(page, tab="Compare"):
-    go_to(page, tab)
-    expect(field(page, "Seed")).not_to_have_value("0")  # the page draws one as it loads
-    return int(field(page, "Seed").input_value())
-
-
-def generate(page, seed, tokens, prompt=STORY):
-    seed_of(page)
-    for label, value in {"Prompt": prompt, "Seed": seed, "Tokens": tokens}.items():
-        field(page, label).fill(str(value))
-    press(page, "Generate")
-
-
-def written(page):
-    """The plain and the semantic text, once both have ended."""
-    expect(page.locator(".ending")).to_contain_text([re.compile("limit|ended|stopped")] * 2)
-    return page.locator(".side .text").all_text_contents()
-
-
 def expected(model, samplers, seed, tokens, prompt=STORY):
     texts = (model.generate(prompt, s, seed=seed, max_tokens=tokens, chat=False).text for s in samplers)
     return [prompt + as_html_reads(text) for text in texts]
+
+
+def spelt(text):
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def as_html_reads(text):
@@ -108,10 +90,22 @@ def test_sliders_redraw_without_the_model(visit, gates, model, partition):
     expect(first_row(page)).to_have_text(figures(leading))
     expect(page.locator("#chart .member").first.locator(".figure")).to_have_text(figures(leading.tokens[0]))
 
-    gates["forward"].allow()
     field(page, "Use the chat template").check()
+    expect(page.locator("#chart")).to_contain_text("Reading the prompt")
+    gates["forward"].allow()
     leading = model.explain("Her name was", partition, chat=True, **temperatures).categories[0]
     expect(first_row(page)).to_have_text(figures(leading))
+
+
+def test_the_chart_names_its_prompt_and_adds_up(visit):
+    page = visit()
+    fill(page, Prompt="My favourite animal is the")
+    expect(page.locator("#chart .lead")).to_contain_text("“My favourite animal is the”")
+    expect(page.locator("#chart .category").last).to_contain_text("the rest 7 categories")
+    assert np.sum(percentages(page.locator("#chart .category")), 0) == pytest.approx(100, abs=0.3)
+    for category in page.locator("#chart tbody").all()[:-1]:
+        whole, *members = percentages(category.locator("tr"))
+        assert np.sum(members, 0) == pytest.approx(whole, abs=0.25)
 
 
 def test_texts_stream_stop_and_show_alternatives(visit, gates, model, partition, defaults):
@@ -128,7 +122,7 @@ def test_texts_stream_stop_and_show_alternatives(visit, gates, model, partition,
 
     press(page, "Generate")
     expect(page.locator(".ending").first).to_contain_text("30 tokens")
-    assert written(page) == expected(model, defaults, 1, 30)
+    assert written(page, 1) == expected(model, defaults, 1, 30)
 
     first = page.locator(".side.semantic .draw").first
     first.click()
@@ -138,51 +132,67 @@ def test_texts_stream_stop_and_show_alternatives(visit, gates, model, partition,
     [shares] = [t for category in everything for t in category.tokens if t.token_id == token]
     expect(page.locator("#alternatives .category .figure")).to_have_text(figures(shares)[::2])
     expect(first).to_have_class(re.compile("raised" if shares.semantic > shares.model else "lowered"))
+    assert np.sum(percentages(page.locator("#alternatives tbody tr")), 0) == pytest.approx(100, abs=0.4)
     page.keyboard.press("Tab")
     expect(page.locator("#alternatives")).to_contain_text("Token 2")
+    page.keyboard.press("Escape")
+    expect(page.locator("#alternatives table")).to_have_count(0)
 
 
-def test_stop_works_when_the_first_frames_reach_the_page_together(visit, gates):
-    page, held, forward = visit(), [], gates["forward"]
-    seed = seed_of(page)
-
-    def hold_the_receipt(route):
-        """The page keeps a request's frames aside until it has the server's receipt for it."""
-        if STORY in route.request.post_data and forward.passed == before:
-            held.append((route, route.fetch()))
-        else:
-            route.fallback()
-
-    before = forward.passed
-    forward.allow(1)
-    page.route("**/queue/join*", hold_the_receipt)
-    press(page, "Generate")
-    deadline = time.monotonic() + PATIENCE
-    while not (held and forward.passed > before):
-        assert time.monotonic() < deadline
-        page.wait_for_timeout(20)
-    press(page, "New seed")  # were it queued too, it would bring those frames to the page at once
-    expect(field(page, "Seed")).not_to_have_value(str(seed))
-    for route, receipt in held:
-        route.fulfill(response=receipt)
-
+@pytest.mark.parametrize("stops", [True, False])
+def test_a_new_run_replaces_the_one_that_is_going(visit, gates, model, defaults, stops):
+    page = visit()
+    gates["forward"].allow(6)
+    generate(page, seed=1, tokens=200)
     expect(page.locator(".ending").first).to_contain_text("writing")
-    expect(page.get_by_role("button", name="Stop")).to_be_enabled()
-    expect(page.get_by_role("button", name="Generate")).to_be_disabled()
+    if stops:
+        press(page, "Stop")
+    fill(page, Seed=2, Tokens=5, Prompt="Another")
+    field(page, "Prompt").press("Enter")
+    expect(page.locator("#texts-state")).to_contain_text("Reading the prompt")
+    before = gates["forward"].passed
+    gates["forward"].allow()
+    assert written(page, 2) == expected(model, defaults, 2, 5, "Another")
+    assert gates["forward"].passed - before < 20
 
 
-def test_two_tabs_share_the_model_and_nothing_else(visit, gates, model, partition, defaults):
-    one, other = visit(), visit()
+def test_every_token_can_be_seen_and_its_alternatives_come_into_view(visit):
+    page = visit(width=390)
+    slider(page, "Plain").fill("3")  # this model then writes every byte
+    generate(page, seed=3, tokens=200, prompt="你好")
+    written(page, 3)
+    assert {"↵", "◦", "␣"} <= set(
+        page.locator(".draw").evaluate_all("all => all.map(one => one.dataset.mark)")
+    )
+    widths = page.locator(".draw").evaluate_all("all => all.map(one => one.getBoundingClientRect().width)")
+    assert min(widths) > 2
+
+    for token in page.locator(".draw:empty").first, page.locator(".draw").last, page.locator(".draw").first:
+        token.click()
+        table = page.locator("#alternatives table")
+        expect(table).to_contain_text(f"Token {int(token.get_attribute('data-step')) + 1} ")
+        expect(table).not_to_contain_text("\N{REPLACEMENT CHARACTER}")
+        expect(page.locator("#alternatives thead")).to_be_in_viewport(ratio=1)
+        token.click(trial=True)  # nothing covers it
+        if not token.text_content():
+            expect(table.locator(".category .token")).to_have_text(re.compile(r"\\x[89a-f]|<"))
+
+
+def test_many_tabs_share_the_model_and_nothing_else(visit, gates, model, partition, defaults):
+    """A browser opens six connections to one address."""
+    pages = [visit() for _ in range(7)]
+    one, other = pages[0], pages[-1]
     slider(one, "Category").fill("2")
     expect(one.locator("#chart")).to_contain_text("category 2, token 1")
     assert seed_of(one) != seed_of(other)
     gates["forward"].allow(0)
-    for seed, page in enumerate((one, other), 1):
-        generate(page, seed, 25)
-        expect(page.locator(".ending").first).to_contain_text("writing")
+    for seed, page in enumerate(pages, 1):
+        generate(page, seed, 12)
+        expect(page.locator("#texts-state")).to_contain_text("Reading the prompt")
     gates["forward"].allow()
-    assert written(one) == expected(model, [defaults[0], Sampler(partition, category_temperature=2)], 1, 25)
-    assert written(other) == expected(model, defaults, 2, 25)
+    hotter = [defaults[0], Sampler(partition, category_temperature=2)]
+    assert written(one, 1) == expected(model, hotter, 1, 12)
+    assert written(other, 7) == expected(model, defaults, 7, 12)
 
     one.locator(".side.semantic .draw").first.click()
     expect(one.locator("#alternatives")).to_contain_text("category 2, token 1")
@@ -199,7 +209,7 @@ def test_markup_stays_text(visit, model, defaults):
     field(page, "Prompt").fill(prompt)
     shows("#chart", "alert(")
     generate(page, 2, 40, prompt)
-    texts = written(page)
+    texts = written(page, 2)
     assert texts == expected(model, defaults, 2, 40, prompt)
     for markup in "<script>", "onerror=":
         assert markup in "".join(text.removeprefix(prompt) for text in texts)
@@ -209,7 +219,7 @@ def test_markup_stays_text(visit, model, defaults):
     field(page, "Word").fill(MARKUP[1].format(1))
     shows("#listing .found", "<img src=x")
     field(page, "Word").fill(prompt)
-    shows("#listing .failure", "<script>")
+    shows("#listing .pieces", "<script>")
     go_to(page, "Code")
     shows("#code", "<script>")
 
@@ -222,9 +232,17 @@ def test_bad_input_gets_a_message(visit):
     expect(page.get_by_role("alert")).to_contain_text("301 tokens, which leaves no room")
     press(page, "The weekday example")
     expect(page.locator("#chart")).to_contain_text("What day is it?")
+    for name, value in {"Category": "-1", "Token": "", "Plain": "99"}.items():
+        box = page.get_by_role("spinbutton", name=f"{name} temperature")
+        box.fill(value)
+        message = f"{name} temperature must be a number from 0 to 3, but it is {value or 'empty'}"
+        expect(page.get_by_role("alert")).to_contain_text(message)
+        box.fill("1")
     for arguments, message in {
-        (-1, 5): "The seed must be a whole number",
-        (1, 513): "from 1 to 512, got 513",
+        (-1, 5): "Seed must be a whole number from 0 to 9,007,199,254,740,991, but it is -1.",
+        ("", 5): "Seed must be a whole number from 0 to 9,007,199,254,740,991, but it is empty",
+        (1, 513): "Tokens must be a whole number from 1 to 512, but it is 513.",
+        (1, 2.5): "Tokens must be a whole number from 1 to 512, but it is 2.5.",
         (1, 5, "x" * 300): "301 tokens",
     }.items():
         generate(page, *arguments)
@@ -262,12 +280,12 @@ def test_meanings_are_drawn_once_and_weighed_by_the_sliders(visit, gates, model)
     seed_of(page, "Ask")
     field(page, "Answers").fill("65")
     press(page, "Ask")
-    expect(page.get_by_role("alert")).to_contain_text("from 1 to 64, got 65")
+    expect(page.get_by_role("alert")).to_contain_text("Answers must be a whole number from 1 to 64")
     for label, value in {"Question": question, "Seed": "4", "Answers": "5"}.items():
         field(page, label).fill(value)
     gates["forward"].allow(0)
     press(page, "Ask")
-    expect(page.locator("#meanings")).to_contain_text("Drawing 5 answers")
+    expect(page.locator("#meanings-state")).to_contain_text(f"Drawing 5 answers to “{question}”")
 
     def shows(between):
         sampler = Sampler(temperature=0.5)
@@ -285,6 +303,62 @@ def test_meanings_are_drawn_once_and_weighed_by_the_sliders(visit, gates, model)
     slider(page, "Category").fill("0")
     expect(page.locator("#meanings thead")).to_contain_text("category 0,")
     shows(0)
+    fill(page, Question="Another?")
+    expect(page.locator("#meanings-state")).to_contain_text("The settings have changed")
+    expect(page.locator("#meanings .lead")).to_contain_text(question)
+
+
+def test_every_wording_can_be_opened_and_the_chosen_one_is_marked(visit, monkeypatch):
+    # No two answers of a model with random weights mean the same.
+    monkeypatch.setattr(Choosing, "labels", lambda _, some, question: [0 for one in some if one.text.strip()])
+    page = visit()
+    seed_of(page, "Ask")
+    fill(page, Seed=4, Answers=9)
+    slider(page, "Token").fill("3")
+    press(page, "Ask")
+    wordings, rows = page.locator("#meanings .wording:visible"), page.locator("#meanings .member:visible")
+    expect(page.locator("#meanings .chosen")).to_be_visible()
+    assert (
+        page.locator("#meanings .chosen + .wording").text_content().startswith(page.text_content("#answer"))
+    )
+    assert wordings.count() <= 4
+    assert np.sum(percentages(rows), 0) == pytest.approx(100, abs=0.3)
+    page.get_by_text("other wordings").click()
+    expect(wordings).to_have_count(9)
+
+
+def test_records_are_drawn_without_and_with_memory(visit, gates, model, monkeypatch):
+    monkeypatch.setattr(
+        tabulating, "MAX_VALUE_LENGTH", 1
+    )  # or a model with random weights never repeats itself
+    page, names = visit(), ["first name", "<b>city</b>"]
+    seed_of(page, "Records")
+    expect(slider(page, "Plain")).to_be_hidden()
+    fill(page, Fields=" , ")
+    press(page, "Make the tables")
+    expect(page.get_by_role("alert")).to_contain_text("Fields must hold 1 to 6 names")
+    gates["forward"].allow(0)
+    fill(page, Prompt="Hi", Fields="first  name; <b>city</b>, first name,", Seed=5, Rows=10)
+    field(page, "Fields").press("Enter")
+    expect(page.locator("#tables-state")).to_contain_text("Drawing the table without memory")
+    gates["forward"].allow()
+    expect(page.locator("#tables pre")).to_contain_text("-n 10 --seed 5")
+    schema = Order("Hi", tuple(names), 5, 10).schema
+    for table, vary in zip(page.locator("#tables table").all(), (False, True), strict=True):
+        records = list(model.records("Hi", schema, n=10, vary=vary, seed=5))
+        values = [record[name] for record in records for name in names]
+        assert table.locator(".value").all_text_contents() == [spelt(value) for value in values]
+        counts = [len({folded(record[name]) for record in records}) for name in names]
+        expect(table.locator("th")).to_have_text(
+            [f"{a} {b} different" for a, b in zip(names, counts, strict=True)]
+        )
+        expect(table.locator(".again")).to_have_count(len(values) - sum(counts))
+    expect(page.locator(".view").locator("script, img")).to_have_count(0)
+    expect(page.locator(".plain td .again").first).to_be_visible()
+    page.set_viewport_size({"width": 320, "height": 720})
+    assert_accessible(page)
+    go_to(page, "Compare")
+    expect(slider(page, "Plain")).to_be_visible()
 
 
 def test_the_settings_are_copied(visit, model):
@@ -296,17 +370,59 @@ def test_the_settings_are_copied(visit, model):
     expect(page.locator("#code")).to_contain_text("Copied")
     body = json.loads(page.evaluate("navigator.clipboard.readText()"))
     assert (body["model"], body["prompt"]) == (model.name, STORY)
-    assert (body["seed"], body["vllm_xargs"]["token_temperature"]) == (seed_of(page), 1.25)
+    assert (body["seed"], body["vllm_xargs"]["token_temperature"]) == (int(seed_of(page)), 1.25)
 
 
-def test_a_narrow_dark_page_fits(visit):
+def test_the_code_is_that_of_the_text_on_screen(visit, gates):
     page = visit()
-    page.emulate_media(color_scheme="dark")
-    page.set_viewport_size({"width": 380, "height": 800})
-    expect(page.locator("body")).to_have_class(re.compile("dark"))
-    field(page, "Prompt").fill(STORY)
+    gates["forward"].allow(12)
+    generate(page, seed=11, tokens=200)
+    expect(page.locator(".side.semantic .draw").first).to_be_attached()
+    press(page, "Stop")
+    shown = written(page, 11)[1]
+    gates["forward"].allow()
+    press(page, "New seed")
+    fill(page, Prompt="Another")
+    slider(page, "Token").fill("2")
+    expect(page.locator("#texts-state")).to_contain_text("The settings have changed")
+    go_to(page, "Code")
+    expect(page.locator("#code pre").first).to_contain_text("--seed 11 ")
+    printed = []
+    exec(page.locator("#code pre").nth(1).text_content(), {"print": printed.append})
+    assert STORY + as_html_reads(printed[0].text).rstrip("\ufffd") == shown.rstrip("\ufffd")
+
+
+@pytest.mark.parametrize(("width", "theme"), [(320, "light"), (1280, "dark")])
+def test_every_tab_meets_wcag_aa(visit, monkeypatch, width, theme):
+    monkeypatch.setattr(Choosing, "labels", lambda _, some, question: [0 for one in some if one.text.strip()])
+    page = visit(width=width, theme=theme)
+    assert ("dark" in (page.get_attribute("body", "class") or "")) == (theme == "dark")
+    fill(page, Prompt=STORY)
     expect(page.locator("#chart")).to_contain_text("alert(")
-    box = page.locator("#chart table").bounding_box()
-    assert box["width"] > 300
-    assert box["x"] + box["width"] <= 380
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert_accessible(page)
+    generate(page, 1, 10)
+    written(page, 1)
+    page.locator(".draw").first.click()
+    expect(page.locator("#alternatives table")).to_be_visible()
+    assert_accessible(page)
+    seed_of(page, "Ask")
+    fill(page, Answers=5)
+    press(page, "Ask")
+    for tab, part in {"Ask": "#meanings table", "Categories": "#listing h2", "Code": "#code pre"}.items():
+        go_to(page, tab)
+        expect(page.locator(part).first).to_be_visible()
+        assert_accessible(page)
+
+
+def test_the_keyboard_reaches_every_control_and_shows_where_it_is(visit):
+    page, reached = visit(), []
+    go_to(page, "Compare")
+    for _ in range(30):
+        page.keyboard.press("Tab")
+        if not (focused := page.locator("#body :focus")).count():
+            break
+        expect(focused).to_have_css("outline-style", "solid")
+        expect(focused).to_have_css("outline-width", "2px")
+        reached.append(focused.evaluate("one => one.type"))
+    assert reached.count("range") == 3
+    assert {"textarea", "number", "radio", "checkbox"} <= set(reached)

@@ -1,10 +1,13 @@
 """The plugin in a real server, through the `openai` client and through `semtemp generate --server`."""
 
 import asyncio
+import html
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -12,10 +15,15 @@ import openai
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from openai.types import Completion
 
 from semtemp import Partition, Sampler
 from semtemp.answers.drawing import draw
 from semtemp.answers.remote import open_remote
+from semtemp.apps.playground import recipes
+from semtemp.apps.playground.comparing import Generation
+from semtemp.apps.playground.jobs import NotReadyError
+from semtemp.apps.playground.workbench import Workbench
 from semtemp.backends import open_model
 from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
@@ -249,6 +257,58 @@ def test_a_sweep_draws_on_the_server_and_keeps_its_samples(cli, servers, generat
         True,
         False,
     )
+
+
+def as_printed(client, body, **more):
+    """Send a request's JSON as it stands, and ask for what `check` needs."""
+    asked = {"logprobs": ASK_LOG_PROBS["logprobs"], **ASK_LOG_PROBS["extra_body"]}
+    return client.post("/completions", body=json.loads(body) | more | asked, cast_to=Completion).choices[0]
+
+
+def test_the_request_that_the_playground_prints(client, saved, folder, check):
+    bench, partition = Workbench(SMOLLM, folder / "length.safetensors", device="cpu"), saved[0]["length"]
+    bench.start()
+
+    def printed(name, chat, between, within):
+        generation = Generation.of(bench, PROMPT, 1, 5, chat, name, 1, between, within)
+        while True:
+            with suppress(NotReadyError):
+                return recipes.request(bench, generation)
+
+    sampler = Sampler(partition, category_temperature=0.4, token_temperature=1.3)
+    check(as_printed(client, printed("file", False, 0.4, 1.3)), sampler)
+
+    greedy = Sampler(partition, category_temperature=0, token_temperature=0)
+    reply = client.post("/chat/completions", body=json.loads(printed("file", True, 0, 0)), cast_to=object)
+    assert (
+        reply["choices"][0]["message"]["content"] == bench.model().generate(PROMPT, greedy, max_tokens=5).text
+    )
+
+    with pytest.raises(openai.BadRequestError, match="no partition has the digest"):
+        as_printed(client, printed("random", False, 0.4, 1.3))
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_the_requests_that_a_sweep_s_report_prints(
+    cli, client, servers, generate, saved, folder, check, tmp_path, is_served
+):
+    (tmp_path / "grid.toml").write_text(
+        "[plain]\ntemperature = 0.7\nmin_p = 0.01\n"
+        f"[two]\npartition = '{folder / 'length.safetensors'}'\ncategory_temperature = 0.4\n"
+        "overrides = { short = 0.5 }\n"
+    )
+    source = ["--server", servers[0].url] if is_served else ["--model", SMOLLM]
+    small = "-n", 2, "--max-tokens", 2, "--no-chat", "--no-judge"
+    result = cli("sweep", PROMPT, *source, *small, "--grid", tmp_path / "grid.toml", "--output", tmp_path)
+    assert result.returncode == 0, result.stderr
+    rows = (tmp_path / "report.html").read_text(encoding="utf-8").partition("How to use each row")[2]
+    bodies = map(html.unescape, re.findall(r"vLLM request[^<]*</div><pre>(.*?)</pre>", rows))
+    wanted = [
+        Sampler(temperature=0.7, min_p=0.01),
+        Sampler(saved[0]["length"], category_temperature=0.4, overrides={"short": 0.5}),
+    ]
+    for body, sampler in zip(bodies, wanted, strict=True):
+        check(as_printed(client, body, model=SMOLLM, prompt=PROMPT, max_tokens=4, seed=1), sampler)
 
 
 def test_generate_refusals(cli, generate, servers, monkeypatch, tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 from semtemp.core.settings import DEFAULT_TRUNCATE, NOTHING, Settings
 from semtemp.integrations.vllm.arguments import Arguments
 from semtemp.integrations.vllm.requests import kwargs_for
+from semtemp.integrations.vllm.served import DIGEST_LENGTH
 
 
 def as_flags(settings: Settings) -> str:
@@ -41,9 +42,13 @@ def as_python(settings: Settings, partition: str = "model.partition()") -> str:
     return f"semtemp.Sampler({', '.join([partition] * settings.needs_partition + arguments)})"
 
 
-def as_vllm_request(settings: Settings, partition: str | None = None) -> dict[str, Any]:
-    """The sampling fields of a request's body. `partition` is the server's name for it."""
-    return dict(kwargs_for(Arguments(settings, partition))["extra_body"])
+def as_vllm_request(settings: Settings, digest: str | None = None, name: str | None = None) -> dict[str, Any]:
+    """The sampling fields of a request's body.
+
+    With its partition's `digest`, a server finds that partition under any name, and never uses another.
+    """
+    arguments = Arguments(settings, name, digest and digest[:DIGEST_LENGTH])
+    return dict(kwargs_for(arguments)["extra_body"])
 
 
 def _worth_saying(settings: Settings) -> dict[str, Any]:

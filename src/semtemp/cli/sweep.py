@@ -1,6 +1,5 @@
 """semtemp sweep"""
 
-import json
 import sys
 from contextlib import ExitStack
 from itertools import islice
@@ -20,6 +19,8 @@ from semtemp.core.decoding import Decoding
 
 if TYPE_CHECKING:
     from semtemp.analysis.sweep.summary import Summary
+    from semtemp.analysis.sweep.usage import Usage
+    from semtemp.analysis.sweep.verdict import Verdict
 
 # Samples of each prompt, and tokens of each sample.
 USUAL_SIZE, QUICK_SIZE = (4, 48), (2, 12)
@@ -105,6 +106,7 @@ def sweep(
     from semtemp.analysis.sweep.reference import read_reference
     from semtemp.analysis.sweep.remote import RemoteDrawer
     from semtemp.analysis.sweep.running import Sweep
+    from semtemp.analysis.sweep.verdict import Verdict
 
     usual_n, usual_tokens = QUICK_SIZE if quick else USUAL_SIZE
     given.setdefault("max_tokens", usual_tokens)
@@ -138,19 +140,20 @@ def sweep(
             server = stack.enter_context(connect(server_url, model_name))
             work.prepare(candidates := candidates or grid.default_grid(list(server.digests), quick=quick))
             summary, usage = work.run(RemoteDrawer(server, candidates), candidates, judge)
-    (_print_records if as_json else _show)(summary, usage)
+    (_print_records if as_json else _show)(summary, Verdict(summary), usage)
     print(printable(f"The report is {output / 'report.html'}."), file=sys.stderr)
 
 
-def _print_records(summary: "Summary", usage: dict[str, str]) -> None:
+def _print_records(summary: "Summary", verdict: "Verdict", usage: dict[int, "Usage"]) -> None:
     for row in summary.rows:
-        print_json(summary.record(row))
-    print_json(summary.outcome() | usage | {"vllm": json.loads(usage["vllm"])})
+        print_json(summary.record(row) | usage[row.candidate].as_json())
+    said = {"decided": verdict.advised is not None, "verdict": verdict.headline}
+    print_json(summary.outcome() | said | usage[summary.comparison.winner].as_json())
 
 
-def _show(summary: "Summary", usage: dict[str, str]) -> None:
-    print(summary.aim)
+def _show(summary: "Summary", verdict: "Verdict", usage: dict[int, "Usage"]) -> None:
+    snippets = {} if verdict.advised is None else usage[verdict.advised].snippets()
+    lines = [verdict.headline, *verdict.cautions, *(f"  {name}: {code}" for name, code in snippets.items())]
+    key = "Each row is a family, one way to sample, with its best setting and its 95% intervals."
+    print(printable("\n".join([*lines, "", verdict.aim, key, ""])))
     print_table(*summary.table([name for name in (summary.goal.objective, summary.goal.constraint) if name]))
-    print(
-        printable("\n".join(["", *summary.verdict, *(f"  {name}: {code}" for name, code in usage.items())]))
-    )

@@ -5,13 +5,14 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol
 
 from semtemp._util.progress import progress
 from semtemp.analysis.sweep.store import Store, key_of
 from semtemp.analysis.sweep.trials import Trial
+from semtemp.analysis.sweep.usage import Usage
 from semtemp.core.decoding import Decoding
-from semtemp.core.partition import Partition
 from semtemp.core.reasoning import CUT_OFF_IN_FLAGS
 from semtemp.core.settings import Settings
 from semtemp.engine.requests import Request
@@ -41,9 +42,11 @@ class Drawer(Protocol):
     model_name: str
     has_chat_template: bool
     prints_date: bool
-    partitions: list[Partition | None]  # each candidate's, where it is at hand
     # For each candidate, all that its samples depend on apart from the prompt, the seed and the decoding.
     identities: list[dict[str, Any]]
+
+    def usage(self, candidate: int, folder: Path) -> Usage:
+        """How to sample as the candidate does. Files that this needs are saved in `folder`."""
 
     def draw(
         self, tasks: Sequence[Task], decoding: Decoding

@@ -21,7 +21,7 @@ PALETTES = {
 MARKERS = "os^DvP"
 
 
-def frontiers(comparison: Comparison, quality: str, variety: str) -> bytes:
+def frontiers(comparison: Comparison, quality: str, variety: str, advised: int | None) -> bytes:
     """Every setting on the held-out half, with a line through each family's undominated ones."""
     points = np.array([comparison.held_out[quality], comparison.held_out[variety]]).T
     signed = points * [MEASURES[quality].sign, MEASURES[variety].sign]
@@ -36,7 +36,8 @@ def frontiers(comparison: Comparison, quality: str, variety: str) -> bytes:
                 axes.plot(*points[members].T, linestyle="", markersize=4, alpha=0.5, **style)
                 dashes = ":" if kind == "control" else "-"
                 [lines[family]] = axes.plot(*points[front].T, linestyle=dashes, markersize=5, **style)
-        [lines["the winner"]] = axes.plot(*points[comparison.winner], "o", ms=14, mfc="none", mec="black")
+        if advised is not None:
+            [lines["the advised setting"]] = axes.plot(*points[advised], "o", ms=14, mfc="none", mec="black")
         if comparison.goal.constraint in (quality, variety):
             draw = axes.axvline if comparison.goal.constraint == quality else axes.axhline
             lines["the floor"] = draw(comparison.floor, color="black", linewidth=0.7, linestyle="--")

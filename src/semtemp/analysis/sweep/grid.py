@@ -48,15 +48,11 @@ class Candidate:
 
     @property
     def label(self) -> str:
-        """The settings in short, for a table."""
-        short = {
-            "--category-temperature": "T1",
-            "--token-temperature": "T2",
-            "--temperature": "T",
-            "--truncate": "",
-        }
-        words = (short.get(word, word.removeprefix("--")) for word in as_flags(self.settings).split())
-        return " ".join(filter(None, words))
+        """The settings in words, for a table."""
+        return (
+            ", ".join(one.strip() for one in f" {as_flags(self.settings)}".split(" --")[1:])
+            or "temperature 1"
+        )
 
     def as_json(self) -> dict[str, Any]:
         settings = self.settings.as_json()

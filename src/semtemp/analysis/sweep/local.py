@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from semtemp._util.arrays import Array, to_numpy
 from semtemp.analysis.sweep.drawing import Task, identity_of
 from semtemp.analysis.sweep.grid import BUILT_IN, Candidate
+from semtemp.analysis.sweep.usage import Usage, local_usage
 from semtemp.core.decoding import Decoding
 from semtemp.core.partition import Partition
 from semtemp.core.settings import or_default
@@ -44,11 +46,17 @@ class LocalDrawer:
             "vocabulary": model.tokenizer.fingerprint.whole,
             "dtype": model.backend.precision,
         }
-        self.partitions = [sampler.partition for sampler in self.samplers]
+        self._grid = grid
         self.identities = [
             identity_of(sampler.settings, sampler.partition.digest if sampler.partition else None, **weights)
             for sampler in self.samplers
         ]
+
+    def usage(self, candidate: int, folder: Path) -> Usage:
+        one, sampler = self._grid[candidate], self.samplers[candidate]
+        if one.shuffled:  # a word is then in another category than the one that the grid meant by it
+            one = replace(one, settings=sampler.settings)
+        return local_usage(one, sampler.partition, folder)
 
     def draw(
         self, tasks: Sequence[Task], decoding: Decoding

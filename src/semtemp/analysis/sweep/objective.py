@@ -134,6 +134,12 @@ class Comparison:
                 return pick
         return self.leader
 
+    def beaten_by(self, candidate: int) -> list[str]:
+        """The families, controls aside, whose picks have better held-out means on both measures."""
+        means = self._tested[..., 0].T
+        real = {name: pick for name, pick in self.picks.items() if self.grid[pick].kind != "control"}
+        return [name for name, pick in real.items() if undominated(means, [candidate, pick]) == [pick]]
+
     def best_plain(self, candidate: int) -> str | None:
         """The other plain family that does best on the tuning half, at this candidate's level."""
         others = [family for family in self.of_kind("plain") if family != self.grid[candidate].family]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from semtemp.analysis.sweep.drawing import Task, identity_of
 from semtemp.analysis.sweep.grid import Candidate
+from semtemp.analysis.sweep.usage import Usage, served_usage
 from semtemp.core.decoding import Decoding
-from semtemp.core.partition import Partition
 from semtemp.engine.steps import Completion
 from semtemp.integrations.vllm.served import arguments_for
 
@@ -19,7 +19,7 @@ class RemoteDrawer:
     def __init__(self, server: "Server", grid: Sequence[Candidate]) -> None:
         self._server, self.model_name = server, server.model_name
         self.has_chat_template, self.prints_date = server.has_chat_template, False
-        self.partitions: list[Partition | None] = [None] * len(grid)
+        self._grid = grid
         self._arguments = []
         for one in grid:
             try:
@@ -33,6 +33,10 @@ class RemoteDrawer:
             identity_of(arguments.settings, arguments.partition_digest, model=self.model_name, engine="vllm")
             for arguments in self._arguments
         ]
+
+    def usage(self, candidate: int, folder: Path) -> Usage:
+        arguments = self._arguments[candidate]
+        return served_usage(self._grid[candidate], arguments.partition, arguments.partition_digest)
 
     def draw(
         self, tasks: Sequence[Task], decoding: Decoding

@@ -18,6 +18,8 @@ from semtemp.analysis.sweep.grid import KEYS
 from semtemp.analysis.sweep.measures import MEASURES
 from semtemp.analysis.sweep.summary import Summary
 from semtemp.analysis.sweep.trials import Trial
+from semtemp.analysis.sweep.usage import Usage
+from semtemp.analysis.sweep.verdict import TERMS, Verdict
 
 REPORT = "report.html"
 SHOWN_TRIALS, SHOWN_SAMPLES = 3, 4
@@ -27,11 +29,12 @@ def write_report(
     folder: Path,
     summary: Summary,
     facts: Mapping[str, str],
-    usage: Mapping[str, str],
+    usage: Mapping[int, Usage],
     trials: Sequence[Trial],
     samples: list[list[list[Sample]]],
 ) -> None:
     comparison, goal = summary.comparison, summary.goal
+    verdict = Verdict(summary)
     measures = list(comparison.tuning)
     varieties = [name for name in measures if MEASURES[name].role == "variety" and name != goal.variety]
     shown = [place for place, trial in enumerate(trials) if trial.held_out][:SHOWN_TRIALS]
@@ -40,12 +43,15 @@ def write_report(
     environment.filters["svg"] = lambda data: f"data:image/svg+xml;base64,{base64.b64encode(data).decode()}"
     page = environment.from_string(files(__package__).joinpath(REPORT).read_text(encoding="utf-8")).render(
         summary=summary,
+        verdict=verdict,
+        terms=TERMS,
         facts=facts,
         usage=usage,
         tables=[summary.table(leading), summary.table([name for name in measures if name not in leading])],
         measures={name: MEASURES[name] for name in measures},
         frontiers={
-            name: figures.frontiers(comparison, goal.quality, name) for name in [goal.variety, *varieties]
+            name: figures.frontiers(comparison, goal.quality, name, verdict.advised)
+            for name in [goal.variety, *varieties]
         },
         heat_maps=list(figures.heat_maps(comparison, leading)),
         examples=[

@@ -16,7 +16,7 @@ from semtemp.analysis.sweep.report import write_report
 from semtemp.analysis.sweep.store import open_store
 from semtemp.analysis.sweep.summary import Summary
 from semtemp.analysis.sweep.trials import Trial, check_size
-from semtemp.analysis.sweep.usage import usage_of
+from semtemp.analysis.sweep.usage import Usage
 from semtemp.answers.embeddings import embed
 from semtemp.core.decoding import Decoding
 from semtemp.engine.running import Engine
@@ -41,8 +41,8 @@ class Sweep:
 
     def run(
         self, drawer: Drawer, grid: Sequence[Candidate], judge: Engine | None
-    ) -> tuple[Summary, dict[str, str]]:
-        """The outcome, and how to use its winner."""
+    ) -> tuple[Summary, dict[int, Usage]]:
+        """The outcome, and how to use each family's pick."""
         trials, losses = self.trials, None
         chat = drawer.has_chat_template if self.decoding.chat is None else self.decoding.chat
         with open_store(self.folder) as store:
@@ -55,8 +55,8 @@ class Sweep:
             measurer = Measurer(store, self.check, losses, self.reference, self.embedder, self.device)
             values = measurer.measure(trials, samples)
         comparison = Comparison(grid, values, np.array([trial.held_out for trial in trials]), self.goal)
-        summary, winner = Summary(comparison), comparison.winner
-        usage = usage_of(grid[winner], drawer.partitions[winner], self.folder)
+        summary = Summary(comparison)
+        usage = {pick: drawer.usage(pick, self.folder) for pick in comparison.picks.values()}
         prompts = len({trial.prompt.digest for trial in trials})
         families, n = len(comparison.families), len(trials[0].requests)
         facts = {

@@ -1,10 +1,9 @@
-"""A comparison as tables and sentences, the same in the terminal and in the report."""
+"""A comparison as tables, the same in the terminal and in the report."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from semtemp._util.intervals import Estimate
-from semtemp.analysis.sweep.measures import MEASURES
 from semtemp.analysis.sweep.objective import Comparison, Lead
 
 
@@ -29,58 +28,17 @@ class Summary:
         self.over_controls = [comparison.lead(leader, f) for f in controls if f not in comparison.rivals]
 
     @property
-    def aim(self) -> str:
-        goal, floor = self.goal, self.comparison.floor
-        if goal.constraint is None:
-            return "Goal: the least distance to the reference."
-        bound = "at least" if MEASURES[goal.constraint].sign > 0 else "at most"
-        return f"Goal: the best {goal.name} ({goal.objective}), with {goal.constraint} {bound} {floor:.4g}."
-
-    @property
-    def verdict(self) -> list[str]:
-        comparison, level = self.comparison, self.goal.constraint
-        leader = self.grid[comparison.leader].family
-        lines = [
-            f"On the tuning half, {leader} did best. On the other half{f', at equal {level}' * bool(level)}:"
-        ]
-        for lead in self.over_rivals + self.over_controls:
-            relation = {"better": "better than", "worse": "worse than"}.get(
-                lead.outcome, "no difference from"
-            )
-            lines.append(f"  {relation} {lead.family}: {show_lead(lead)}")
-        if any(lead.outcome != "better" for lead in self.over_controls):
-            lines.append(
-                "A partition without meaning may do as well, so the categories are not shown to matter."
-            )
-        if not comparison.meets_floor(comparison.leader):
-            lines.append("No setting meets the floor; lower it, or widen the grid.")
-        elif not comparison.meets_floor(comparison.winner, held_out=True):
-            lines.append("The winner meets the floor on the tuning half, and misses it on the other.")
-        leads = [*self.over_rivals, *self.over_controls, *(row.over_plain for row in self.rows)]
-        if not all(lead.matched for lead in leads if lead):
-            lines.append(
-                f"* Extrapolated: all of that family's settings have better {level}. Widen the grid."
-            )
-        winner = self.grid[comparison.winner].family
-        if comparison.winner != comparison.leader:
-            return [*lines, f"No difference in favour of {leader} is shown over {winner}, so keep {winner}."]
-        return [
-            *lines,
-            f"Winner: {winner}." if self.significant else f"No difference is clear; {winner} will do.",
-        ]
-
-    @property
     def significant(self) -> bool:
         return all(lead.outcome == "better" for lead in self.over_rivals)
 
     def table(self, measures: list[str]) -> tuple[list[str], list[list[str]]]:
         """Headings and rows."""
-        return ["family", "best setting", *measures, "lead over the best other plain family"], [
+        return ["family", "best setting", *measures, "lead over a plain family"], [
             [
                 row.family,
                 self.grid[row.candidate].label + ("" if row.meets_floor else " (misses the floor)"),
                 *(show(row.figures[name]) for name in measures),
-                f"{show_lead(row.over_plain)}, {row.over_plain.family}" if row.over_plain else "",
+                f"{show_lead(row.over_plain)} over {row.over_plain.family}" if row.over_plain else "",
             ]
             for row in self.rows
         ]

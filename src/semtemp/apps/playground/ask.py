@@ -1,62 +1,74 @@
 """The Ask tab."""
 
-import json
-import time
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import gradio as gr
 
-from semtemp._util.errors import check_integer
-from semtemp.answers.asking import DEFAULT_CANDIDATES
+from semtemp.answers.asking import DEFAULT_ANSWER_TOKENS, DEFAULT_CANDIDATES
+from semtemp.answers.candidates import Candidate
 from semtemp.answers.choosing import Choosing
-from semtemp.apps.playground.controls import Controls, check_seed, regimes, seed_field
+from semtemp.answers.drawing import draw
+from semtemp.answers.grouping import Grouping
+from semtemp.apps.playground.controls import Controls, number_field, seed_field
+from semtemp.apps.playground.inputs import ANSWERS, BETWEEN, PLAIN, SEED, WITHIN, check_text
+from semtemp.apps.playground.runs import Work, awaited
 from semtemp.apps.playground.views import render
-from semtemp.apps.playground.wiring import live, on
-from semtemp.apps.playground.workbench import Workbench, check_length
+from semtemp.apps.playground.wiring import Launcher
+from semtemp.apps.playground.workbench import Workbench
+from semtemp.core.decoding import Decoding
+from semtemp.core.prompts import Prompt
+from semtemp.engine.requests import requests_for
+from semtemp.sampling.sampler import Sampler
 
-MAX_ANSWERS = 64
 SHOWN_WORDINGS = 3
 
 
-def add(page: gr.Blocks, tab: gr.Tab, bench: Workbench, controls: Controls) -> None:
+@dataclass(frozen=True)
+class Pool:
+    """A question's answers, with their groups and the seed that `Choosing.answer` chooses among them by."""
+
+    question: str
+    seed: int
+    temperature: float
+    candidates: list[Candidate]
+    labels: list[int]
+    choosing_seed: int
+
+
+def add(page: gr.Blocks, bench: Workbench, controls: Controls) -> None:
     with gr.Row():
         question = gr.Textbox(
-            "What is the capital of Australia?", label="Question", max_lines=6, scale=5, min_width=280
+            "What is the capital of Australia?", label="Question", max_lines=6, scale=5, min_width=240
         )
-        seed = seed_field(page)
-        count = gr.Number(DEFAULT_CANDIDATES, label="Answers", min_width=90)
+        fields = [question, seed_field(page), number_field(ANSWERS, DEFAULT_CANDIDATES), controls.plain]
     with gr.Row(elem_classes="actions"):
-        start = gr.Button("Ask", variant="primary", size="md")
-    asked = gr.Textbox(visible=False)  # a gr.State reports its changes to queued events only
-
-    def note(*values: Any) -> str:
-        return json.dumps([*values, time.monotonic()])  # so that asking the same again is a change too
-
-    def view(noted: str, between: float, within: float) -> str:
-        if not noted:
-            return render("before_asking")
-        return meanings(bench, *json.loads(noted)[:-1], between=between, within=within)
-
-    on([start.click, question.submit], note, [question, seed, count, controls.plain], [asked])
-    live("meanings", view, [asked, controls.between, controls.within], [tab.select])
+        launcher = Launcher("Ask", partial(answers, bench), fields)
+    launcher.show("meanings", meanings, [controls.between, controls.within])
 
 
-def meanings(
-    bench: Workbench,
-    question: str,
-    seed: int,
-    count: int,
-    temperature: float,
-    *,
-    between: float,
-    within: float,
-) -> str:
+def answers(bench: Workbench, question: str, seed: int, count: int, temperature: float) -> Work[Pool]:
+    """Those that `Model.ask` draws from this seed, grouped by meaning."""
+    question, seed = check_text("Question", question, may_be_empty=False), SEED.whole(seed)
+    count, sampler = ANSWERS.whole(count), Sampler(temperature=PLAIN.number(temperature))
+    engine = yield from awaited(bench.engine)
+    [asked] = requests_for([Prompt(question, where="the question")], 1, seed)
+    requests, drawn = requests_for([asked.prompt], count, asked.seed), dict[int, Candidate]()
+    yield f"Drawing {count} answers to “{question}”."
+    for request, candidate in draw(engine, requests, sampler, Decoding(max_tokens=DEFAULT_ANSWER_TOKENS)):
+        drawn[request.sample_index] = candidate
+        yield f"Drawing {count} answers to “{question}”: {len(drawn)} so far."
+    candidates = [drawn[index] for index in range(count)]
+    choosing = Choosing(grouping=Grouping(device=bench.options.get("device")))
+    job = bench.worker.submit(
+        "Grouping the answers by meaning", partial(choosing.labels, candidates, question)
+    )
+    labels = yield from awaited(job.result)
+    yield Pool(question, seed, temperature, candidates, labels, asked.seed)
+
+
+def meanings(pool: Pool, _is_going: bool, between: float, within: float) -> str:
     """The answers are drawn and grouped once. The two temperatures only weigh them."""
-    if not check_length("the question", question).strip():
-        raise ValueError("the question is empty; type one")
-    drawing, _ = regimes(temperature, between, within)
-    count = check_integer("the number of answers", count, 1, MAX_ANSWERS)
-    pool = bench.answers(question, check_seed(seed), count, drawing)
-    choosing = Choosing(category_temperature=between, token_temperature=within)
-    answer = choosing.answer(pool.candidates, pool.labels, pool.seed)
-    return render("meanings", answer=answer, choosing=choosing, temperature=temperature, shown=SHOWN_WORDINGS)
+    choosing = Choosing(category_temperature=BETWEEN.number(between), token_temperature=WITHIN.number(within))
+    answer = choosing.answer(pool.candidates, pool.labels, pool.choosing_seed)
+    return render("meanings", pool=pool, answer=answer, choosing=choosing, shown=SHOWN_WORDINGS)

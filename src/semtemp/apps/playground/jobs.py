@@ -41,7 +41,7 @@ class Job(Generic[T]):
 
     def result(self) -> T:
         """What the work returned or raised, or else NotReadyError."""
-        if wait([self.future], PATIENCE).done:
+        if wait([self.future], PATIENCE).done and not self.future.cancelled():
             return self.future.result()
         queued = "" if self.future.running() else f" Then: {self._description}."
         raise NotReadyError(f"{self._worker.activity}.{queued}")

@@ -1,15 +1,17 @@
 """The Next token tab."""
 
+from collections.abc import Callable
 from functools import partial
 
 import gradio as gr
 import numpy as np
 
 from semtemp.analysis.explain import Explainer, comparison
-from semtemp.apps.playground.controls import Controls, regimes
+from semtemp.apps.playground.controls import Controls
+from semtemp.apps.playground.inputs import check_text, regimes
 from semtemp.apps.playground.views import render
 from semtemp.apps.playground.wiring import live, on
-from semtemp.apps.playground.workbench import Workbench, check_length
+from semtemp.apps.playground.workbench import Workbench
 from semtemp.core.partition import Partition
 from semtemp.core.vocabulary import Vocabulary
 
@@ -32,14 +34,16 @@ def chart(bench: Workbench, prompt: str, chat: bool, partition_name: str, *tempe
     """Without a prompt, the weekday example."""
     plain, semantic = regimes(*temperatures)
     compared = comparison(plain.temperature, semantic)
-    if prompt:
-        check_length("the prompt", prompt)
-        partition, vocabulary = bench.partition(partition_name), bench.model().tokenizer.vocabulary
+    spelling: Callable[[int], str]
+    if prompt := check_text("Prompt", prompt):
+        partition, vocabulary = bench.partition(partition_name), bench.engine().tokenizer.vocabulary
         explainer = Explainer(partition, vocabulary, *compared, tokens=SHOWN_TOKENS)
-        logits = bench.logits(prompt, chat)
+        logits, spelling = bench.logits(prompt, chat), bench.spelling
     else:
-        partition = Partition([0] * len(DAYS) + [1], names={"a weekday": 0})
-        vocabulary = Vocabulary("the weekday example", "", list(WEEKDAY_ANSWERS))
-        explainer = Explainer(partition, vocabulary, *compared, tokens=len(DAYS))
-        logits = np.log(list(WEEKDAY_ANSWERS.values()))
-    return render("chart", e=explainer.of_logits(prompt, logits))
+        partition, texts = Partition([0] * len(DAYS) + [1], names={"a weekday": 0}), list(WEEKDAY_ANSWERS)
+        explainer = Explainer(partition, Vocabulary("the weekdays", "", texts), *compared, tokens=len(DAYS))
+        logits, spelling = np.log(list(WEEKDAY_ANSWERS.values())), texts.__getitem__
+    explanation, greedy = explainer.of_logits(prompt, logits), int(logits.argmax())
+    return render(
+        "chart", e=explanation, categories=len(partition.categories), greedy=greedy, spelling=spelling
+    )

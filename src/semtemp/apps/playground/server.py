@@ -21,7 +21,7 @@ FOLDER = Path(__file__).parent
 # Gradio has many more routes, some of which read files, take uploads or fetch any URL.
 PAGE_ROUTES = re.compile(
     r"/(|config|theme\.css|favicon\.ico|manifest\.json|(assets|static)/.+"
-    r"|gradio_api/(info|app_id|run/predict|queue/join|queue/data|heartbeat/\w+))"
+    r"|gradio_api/(info|app_id|run/predict))"
 )
 LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 # The browser may fetch from here only. Gradio's own scripts need the rest.
@@ -80,10 +80,13 @@ def _theme() -> gr.themes.Base:
     )
     return theme.set(
         block_title_text_color="*body_text_color",
-        body_text_color_subdued="*neutral_500",
+        body_text_color_subdued="*neutral_600",
+        block_info_text_color="*body_text_color_subdued",
+        input_placeholder_color="*body_text_color_subdued",
+        input_placeholder_color_dark="*body_text_color_subdued",
         button_primary_background_fill="*primary_700",
         button_primary_background_fill_dark="*primary_700",
-        color_accent="*primary_600",
+        color_accent="*primary_700",
     )
 
 

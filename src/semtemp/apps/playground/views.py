@@ -3,6 +3,8 @@
 import math
 import os
 import traceback
+import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,6 +14,15 @@ from semtemp.apps.playground.jobs import NotReadyError
 
 # A token gets the full colour when its probability was multiplied or divided by this.
 FULL_COLOUR_RATIO = 4
+INKLESS = "\u115f\u1160\u2800\u3164\uffa0\ufffc"  # letters and symbols that fonts leave blank
+COPY_ON_CLICK = """
+element.addEventListener("click", async ({target}) => {
+    if (!target.matches("button")) return;
+    await navigator.clipboard.writeText(target.closest("section").querySelector("pre").textContent);
+    target.textContent = "Copied";
+    setTimeout(() => { target.textContent = "Copy"; }, 1500);
+});
+"""
 
 
 def render(view: str, **values: Any) -> str:
@@ -39,6 +50,19 @@ def _spelt(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def _mark(text: str) -> str:
+    """What stands for a token in a running text, where it would leave nothing to see or to click."""
+    if any(unicodedata.category(c)[0] in "LNPS" and c not in INKLESS for c in text):
+        return ""
+    return "↵" * text.count("\n") or ("␣" if text.isspace() else "◦")
+
+
+def _rest(whole: float, parts: Iterable[Any], name: str) -> float:
+    """What the `name` of the parts leaves of the whole, but for rounding."""
+    left = whole - sum(float(getattr(part, name)) for part in parts)
+    return left if left > 1e-9 else 0.0
+
+
 def _tint(before: float, after: float) -> float:
     """From -1 for a probability that fell to 1 for one that rose."""
     if not before or not after:
@@ -55,3 +79,4 @@ _environment = Environment(
     lstrip_blocks=True,
 )
 _environment.filters |= {"percent": _percent, "spelt": _spelt, "tint": _tint, "commas": "{:,}".format}
+_environment.filters |= {"mark": _mark, "rest": _rest}

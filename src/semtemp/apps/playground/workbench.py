@@ -2,46 +2,27 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from semtemp._util.arrays import Array
 from semtemp.analysis.explain import next_logits
-from semtemp.answers.asking import DEFAULT_ANSWER_TOKENS
-from semtemp.answers.candidates import Candidate
-from semtemp.answers.choosing import Choosing
-from semtemp.answers.drawing import draw
-from semtemp.answers.grouping import Grouping
-from semtemp.api.model import engine_of, load, partition_for
+from semtemp.api.model import Model, engine_of, load, partition_for
 from semtemp.apps.playground.jobs import Job, NotReadyError, Worker
-from semtemp.core.decoding import Decoding
+from semtemp.backends.tokenizer import INCOMPLETE
 from semtemp.core.partition import Partition
 from semtemp.core.prompts import Prompt
-from semtemp.core.settings import Settings
-from semtemp.engine.requests import requests_for
 from semtemp.engine.running import Engine
 from semtemp.partitioning.cache import cached
 from semtemp.partitioning.methods import DEFAULT_METHOD, LEARNED, METHODS
 from semtemp.partitioning.scoring import Score, score
-from semtemp.sampling.sampler import Sampler
 
 T = TypeVar("T")
 
 FILE = "file"  # the name of the user's own partition
-MAX_CHARACTERS = 4000
 PROMPTS_KEPT = 64
 SCORED_CONTEXTS = 256
-
-
-@dataclass(frozen=True)
-class Pool:
-    """What `Choosing.answer` chooses from."""
-
-    candidates: list[Candidate]
-    labels: list[int]
-    seed: int
 
 
 class Workbench:
@@ -56,15 +37,25 @@ class Workbench:
         self.worker = Worker()
         self._jobs: dict[Hashable, Job[Any]] = {}
         self._jobs_lock = threading.Lock()
-        self._logits = lru_cache(PROMPTS_KEPT)(self._read)
+        self._reader = Worker()  # of its own, so that a prompt never waits for a partition
+        self._readings: dict[tuple[str, bool], Job[Array]] = {}
 
     def start(self) -> None:
         """Load the model, and wait for that. Its first partition follows in the background."""
         self._model_job().future.result()
         self._partition_job(self.default_partition)
 
-    def model(self) -> Engine:
+    def model(self) -> Model:
         return self._model_job().result()
+
+    def engine(self) -> Engine:
+        return engine_of(self.model())
+
+    def spelling(self, token: int) -> str:
+        """A token's text, in which a part of a character is written as its bytes."""
+        tokenizer = self.engine().tokenizer
+        text = tokenizer.vocabulary.texts[token] or ""
+        return tokenizer.token_bytes[token].decode(errors="backslashreplace") if INCOMPLETE in text else text
 
     def check_name(self, name: str) -> str:
         if name not in self.partition_names:
@@ -77,30 +68,22 @@ class Workbench:
 
     def scores(self) -> list[Score]:
         """Of the partitions that are built, and of their random controls."""
-        model, named = self.model(), self._built()
+        model, named = self.engine(), self._built()
         named = named or [(self.default_partition, self.partition(self.default_partition))]
         description = f"Scoring {', '.join(name for name, _ in named)}"
         work = partial(score, model, named, contexts=SCORED_CONTEXTS)
         return self._result(self._job(description, description, work))
 
-    def answers(self, question: str, seed: int, count: int, settings: Settings) -> Pool:
-        """Those that `Model.ask` draws from this seed, grouped by meaning."""
-        model = self.model()
-
-        def work() -> Pool:
-            [asked] = requests_for([Prompt(question, where="the question")], 1, seed)
-            sampler, decoding = Sampler(**settings.given()), Decoding(max_tokens=DEFAULT_ANSWER_TOKENS)
-            drawn = draw(model, requests_for([asked.prompt], count, asked.seed), sampler, decoding)
-            candidates = [one for _, one in sorted(drawn, key=lambda pair: pair[0].sample_index)]
-            choosing = Choosing(grouping=Grouping(device=self.options.get("device")))
-            return Pool(candidates, choosing.labels(candidates, question), asked.seed)
-
-        description = f"Drawing {count} answers and grouping them by meaning"
-        return self._result(self._job((question, seed, count, settings), description, work))
-
     def logits(self, prompt: str, chat: bool) -> Array:
         """Of the next token. The model runs only for a prompt that it hasn't read lately."""
-        return self._logits(prompt, chat)
+        read = partial(next_logits, self.engine(), Prompt(prompt), chat)
+        with self._jobs_lock:
+            if not (job := self._readings.get((prompt, chat))):
+                # Those that wait are mostly half-typed. One that is still wanted is asked for again.
+                kept = [pair for pair in self._readings.items() if not pair[1].future.cancel()]
+                job = self._reader.submit("Reading the prompt", read)
+                self._readings = dict(kept[-PROMPTS_KEPT:]) | {(prompt, chat): job}
+        return job.result()
 
     def _built(self) -> list[tuple[str, Partition]]:
         futures = ((name, job.future) for name in self.partition_names if (job := self._jobs.get(name)))
@@ -108,25 +91,22 @@ class Workbench:
             (name, future.result()) for name, future in futures if future.done() and not future.exception()
         ]
 
-    def _read(self, prompt: str, chat: bool) -> Array:
-        return next_logits(self.model(), Prompt(prompt), chat)
-
-    def _model_job(self) -> Job[Engine]:
+    def _model_job(self) -> Job[Model]:
         return self._job("model", f"Loading {self.model_name}", self._load)
 
-    def _load(self) -> Engine:
+    def _load(self) -> Model:
         loaded = load(self.model_name, **self.options)
         if self._own is not None:
             self._own = partition_for(loaded, self._own)
-        model = engine_of(loaded)
+        engine = engine_of(loaded)
         # Weights, token texts and kernels are made on first use, which two threads must not race for.
-        next_logits(model, Prompt("a"), chat=False)
-        _ = model.tokenizer.vocabulary
-        return model
+        next_logits(engine, Prompt("a"), chat=False)
+        _ = engine.tokenizer.vocabulary
+        return loaded
 
     def _partition_job(self, name: str) -> Job[Partition]:
         def build() -> Partition:
-            return self._own if self._own is not None and name == FILE else cached(self.model(), name)
+            return self._own if self._own is not None and name == FILE else cached(self.engine(), name)
 
         slow = f". That takes minutes, once; {DEFAULT_METHOD} works meanwhile" if name == LEARNED else ""
         return self._job(name, f"Preparing the {name} partition{slow}", build)
@@ -146,11 +126,3 @@ class Workbench:
             with self._jobs_lock:
                 self._jobs = {key: other for key, other in self._jobs.items() if other is not job}
             raise
-
-
-def check_length(name: str, text: str) -> str:
-    if len(text) > MAX_CHARACTERS:
-        raise ValueError(
-            f"{name} has {len(text):,} characters, and the playground takes {MAX_CHARACTERS:,}; shorten it"
-        )
-    return text
