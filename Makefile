@@ -13,7 +13,7 @@ engine_python = PYTHONPATH="$(CURDIR)/src" PYTHONDONTWRITEBYTECODE= NUMBA_CACHE_
 
 .PHONY: demo test test-playground test-engines test-vllm test-llamacpp test-llama-server test-triton
 .PHONY: lint format wheel-check table
-.PHONY: bench bench-build bench-gpu bench-llamacpp bench-scale bench-vllm
+.PHONY: bench bench-build bench-gpu bench-llamacpp bench-scale bench-serve bench-vllm
 
 demo: $(INSTALLED)
 	$(BIN)/semtemp generate "Once upon a time" --category-temperature 0.5 --token-temperature 1.0
@@ -73,6 +73,10 @@ bench-llamacpp: $(INSTALLED)
 
 bench-scale: $(INSTALLED)
 	$(BIN)/python -m benchmarks.scale
+
+# Needs llama-server on PATH.
+bench-serve: $(INSTALLED)
+	$(BIN)/python -m benchmarks.serve
 
 bench-vllm: $(VLLM)/installed-$(RECIPE)
 	$(call engine_python,$(VLLM)) -m benchmarks.vllm_throughput

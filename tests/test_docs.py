@@ -41,7 +41,7 @@ def test_help_imports_nothing_heavy():
 
 def test_every_command_that_prints_results_takes_json():
     without = [path for path, one in LEAVES.items() if not any("--json" in p.opts for p in one.params)]
-    assert sorted(without) == [("partition", "build"), ("playground",)]
+    assert sorted(without) == [("partition", "build"), ("playground",), ("serve",)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -52,6 +52,24 @@ def jobs_for(limits, rules=()):
     ]
 
 
+def test_a_long_prompt_is_read_in_chunks_while_the_others_go_on(watched):
+    model, passes = watched
+    engine, decoding = engine_of(model), Decoding(max_tokens=6, chat=False)
+    prompts = map(Prompt, ["long " * 40, "long " * 30 + "other", "long " * 4, "long " * 40])
+    jobs = [Job(request, GREEDY, decoding) for request in requests_for(prompts, 1, 0)]
+    loop, steps = engine.loop(4, chunk=32), []
+    for job in jobs:
+        loop.add(job)
+        steps += loop.step()
+    while loop:
+        steps += loop.step()
+    assert steps[0].job is jobs[2]
+    assert max(passes) <= 32
+    assert sum(passes) < 201 + 21 + 6 + 4 * 6  # what the long ones have in common was read once
+    found = {done.prompt_index: done.token_ids for done in completions(steps)}
+    assert found == {done.prompt_index: done.token_ids for done in completions(engine.run(jobs, 1))}
+
+
 def prompt_text(model, prompt, **formatting):
     tokenizer = engine_of(model).tokenizer
     return tokenizer.decode(

@@ -31,6 +31,16 @@ MAX_WARNINGS = 5
 AS_IT_IS = Formatting(chat=False)
 
 
+class TooLongError(ValueError):
+    """A prompt leaves no room for a token in the context."""
+
+    def __init__(self, where: str, tokens: str, context_length: int, model_name: str = "the model") -> None:
+        super().__init__(
+            f"{where} has {tokens} tokens, which leaves no room in the context length of "
+            f"{model_name}, {context_length:,}; shorten it"
+        )
+
+
 class Tokenizer(ABC):
     """For a model whose output layer has `width` columns.
 
@@ -75,12 +85,12 @@ class Tokenizer(ABC):
         text = prompt.text if messages is None else self._chat_text(prompt, messages, formatting)
         most = min(context_length or MAX_PROMPT_TOKENS, MAX_PROMPT_TOKENS) - 1
         if self._surely_exceeds(text, most):
-            raise self._too_long(prompt, f"over {most:,}", most)
+            raise TooLongError(prompt.where, f"over {most:,}", most + 1, self.model_name)
         tokens = self.tokenize(text, framed=messages is None)  # a template writes the start token itself
         if messages is None and tokens[:2] == [self._start_token] * 2 and self._opens_with_start_token:
             del tokens[0]  # and so did the user
         if len(tokens) > most:
-            raise self._too_long(prompt, f"{len(tokens):,}", most)
+            raise TooLongError(prompt.where, f"{len(tokens):,}", most + 1, self.model_name)
         starts = [token for token in (self._start_token, self._end_token) if token is not None]
         if not tokens and not starts:
             raise ValueError(f"{prompt.where} is empty, and {self.model_name} has no start token; give text")
@@ -98,6 +108,10 @@ class Tokenizer(ABC):
         if prompt.is_continued:
             splitter.go_on_from(prompt.text)
         return splitter
+
+    def has_option(self, name: str) -> bool:
+        """Whether the chat template knows such a variable."""
+        return name in self._template_source
 
     def closing_tokens(self, prompt: Sequence[int]) -> list[int]:
         """Those that close the reasoning which the prompt leaves open, so that the answer comes next."""
@@ -166,7 +180,7 @@ class Tokenizer(ABC):
     def _warn_of_unused(self, formatting: Formatting) -> None:
         """It is no error, since one command may be run on several models."""
         for name in set(formatting.template_options or ()) - self._unused_options:
-            if name not in self._template_source and len(self._unused_options) < MAX_WARNINGS:
+            if not self.has_option(name) and len(self._unused_options) < MAX_WARNINGS:
                 self._unused_options.add(name)
                 print(f"warning: no chat template of {self.model_name} uses {name!a}", file=sys.stderr)
 
@@ -177,12 +191,6 @@ class Tokenizer(ABC):
             if counted > most:
                 return True
         return False
-
-    def _too_long(self, prompt: Prompt, tokens: str, most: int) -> ValueError:
-        return ValueError(
-            f"{prompt.where} has {tokens} tokens, which leaves no room in the context length of "
-            f"{self.model_name}, {most + 1:,}; shorten it"
-        )
 
     def _chat_text(self, prompt: Prompt, messages: Messages, formatting: Formatting) -> str:
         if not self.has_chat_template:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from semtemp.cli import ask, explain, generate, lstm, partition, playground, records, reproduce, sweep
+from semtemp.cli import ask, explain, generate, lstm, partition, playground, records, reproduce, serve, sweep
 from semtemp.cli.terminal import printable
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command()(records.records)
 app.command()(ask.ask)
 app.command()(explain.explain)
 app.command()(sweep.sweep)
+app.command()(serve.serve)
 app.command()(playground.playground)
 app.add_typer(partition.app, name="partition")
 app.add_typer(lstm.app, name="lstm")

@@ -54,18 +54,19 @@ def generate(
         raise ValueError(
             "--device, --device-map, --dtype and --trust-remote-code are for a local model; drop them"
         )
-    if varies_names(vary and vary.lower()) and server_url is not None:
-        raise ValueError("--vary is for a local model; drop --server, or give it to `semtemp serve` itself")
+    varies, names = varies_names(vary and vary.lower()), None
     with open_batch(out.output, seed) as batch, ExitStack() as stack:
         if server_url is None:
             model = loading.load(model_name)
-            names = NameMemory(engine_of(model).tokenizer) if vary else None
+            names = NameMemory(engine_of(model).tokenizer) if varies else None
             sampler = sampling.sampler(model, settings, batch.partition)
             source = sources.local(engine_of(model), sampler, names.rules if names else tuple)
         else:
             from semtemp.engine.remote.vllm import connect  # it needs the server extra
 
             server = stack.enter_context(connect(server_url, model_name))
+            if varies:
+                server.vary_names()
             source = sources.remote(server, sampling.served_partition, settings)
         decoding = batch.dated(decoding, source.prints_date)
         run = {
@@ -73,7 +74,7 @@ def generate(
             "seed": batch.seed,
             **decoding.recorded(source.has_chat_template),
             **loading.recorded,
-            **({"vary": "names"} if vary else {}),
+            **({"vary": "names"} if varies else {}),
         }
         requests, is_chat = requests_for(prompts, n, batch.seed), run["chat"]
         is_single = prompt is not None and n == 1
@@ -85,7 +86,7 @@ def generate(
 
         def work(requests: Iterable[Request]) -> Iterator[tuple[Request, Completion]]:
             nonlocal cut
-            if vary and names and batch.results is not None:
+            if names and batch.results is not None:
                 for tokens in batch.results.values_of("token_ids"):
                     names.restore(tokens)
             finished = source.complete(requests, decoding)

@@ -25,7 +25,7 @@ ModelOrServed = Annotated[
     Option("--model", metavar="M", help=f"{_MODEL_HELP} [default: {DEFAULT_MODEL}, or the server's]"),
 ]
 PluginServer = Annotated[
-    str | None, Option("--server", metavar="URL", help="Use a vLLM server that runs semtemp's plugin.")
+    str | None, Option("--server", metavar="URL", help="Use `semtemp serve`, or vLLM with semtemp's plugin.")
 ]
 Device = Annotated[
     str | None, Option(metavar="D", help="Such as cpu or cuda. [default: a GPU if there is one]")

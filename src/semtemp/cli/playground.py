@@ -1,11 +1,9 @@
 """semtemp playground"""
 
 import os
-import socket
 import sys
 from typing import Annotated
 
-from rich.console import Console
 from typer import Option
 
 from semtemp._util.errors import require
@@ -13,10 +11,9 @@ from semtemp.apps.playground.workbench import Workbench
 from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
 from semtemp.cli.flags import with_flags
+from semtemp.cli.listening import LOOPBACK, leave_interrupted, listen
 
-LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 7860
-INTERRUPTED = 130
 
 
 @with_flags
@@ -36,7 +33,7 @@ def playground(
       semtemp playground --model distilbert/distilgpt2 --port 8080
     """
     bench = Workbench(model_name, partition_file, **vars(loading))
-    listener = _listen(port)
+    listener = listen(port)
     # What is set for other Gradio apps, such as sharing or folders to serve, is not meant for this one.
     for name in [name for name in os.environ if name.startswith("GRADIO_")]:
         del os.environ[name]
@@ -51,14 +48,4 @@ def playground(
         bench.start()
         server.wait()
     except KeyboardInterrupt:
-        # A normal exit would wait for the work in the background, perhaps for minutes.
-        Console(stderr=True).show_cursor()
-        os._exit(INTERRUPTED)
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server((LOOPBACK, port))
-    except OSError as error:
-        cause = os.strerror(error.errno or 0).lower()
-        raise ValueError(f"cannot use port {port}: {cause}; give another --port, or 0 for any") from error
+        leave_interrupted()

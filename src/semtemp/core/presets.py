@@ -5,6 +5,9 @@ from typing import Any
 
 from semtemp.core.settings import SEMANTIC_SETTINGS, Settings
 
+# `semtemp serve` lists its models under this owner, and has NAME:plain for one with none of its defaults.
+OWNER, PLAIN = "semtemp", "plain"
+
 
 @dataclass(frozen=True)
 class Preset:

@@ -1,11 +1,13 @@
 """The one decoding loop. Jobs join and leave it at any step."""
 
+import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from semtemp._util.arrays import Array, Integers, stacked
+from semtemp._util.errors import first_line
 from semtemp.core.partition import check_fit
 from semtemp.engine.prefixes import KEPT, WORTH_SHARING, common_length
 from semtemp.engine.requests import Job
@@ -38,10 +40,13 @@ class Loop:
     """Up to `batch_size` jobs are decoded at once, and further ones wait for their places.
 
     A job that fails on its way leaves the loop, and is put among the `failures` for the caller to take.
+    A prompt that is longer than `chunk` is read so many tokens a step, while the other jobs go on.
     """
 
     sequences: Sequences
     batch_size: int
+    chunk: int = sys.maxsize
+    prompt_tokens: int = MAX_PROMPT_TOKENS_PER_BATCH
     failures: list[tuple[Job, ValueError]] = field(default_factory=list)
     _early: list[Step] = field(default_factory=list)  # of tokens that were forced at the start
     _waiting: dict[Row, Integers] = field(default_factory=dict)  # each with its prompt and forced tokens
@@ -62,7 +67,9 @@ class Loop:
         tokenizer, prompt = backend.tokenizer, job.request.prompt
         if (partition := job.sampler.partition) is not None:
             check_fit(partition, tokenizer.width, backend.name, tokenizer.fingerprint)
-        if not (last and last[0].request.prompt is prompt and last[0].decoding is job.decoding):
+        if job.prompt_tokens:
+            last = job, job.prompt_tokens, np.array(job.prompt_tokens)
+        elif not (last and last[0].request.prompt is prompt and last[0].decoding is job.decoding):
             tokens = tokenizer.encode(prompt, job.decoding, backend.context_length)
             last = self._last_job = job, tokens, np.array(tokens)
         self._early += (row := Row(backend, job, last[1])).force()
@@ -80,12 +87,13 @@ class Loop:
         self._branches = [branch for branch in self._branches if branch.rows]
 
     def step(self) -> list[Step]:
-        """One more token for each job in the batch."""
+        """One more token for each job in the batch whose prompt has been read."""
         with self.sequences.turn():
             if self._waiting and not self._has_begun:
                 self.sequences.prefixes.begin_run(next(iter(self._waiting.values())))
                 self._has_begun = True
             self._admit()
+            self._read_chunk()
             steps, self._early = self._early + self._draw(self._read()), []
             self._branch_out()
         return steps
@@ -102,7 +110,11 @@ class Loop:
         prefixes = self.sequences.prefixes
         places = min(self.batch_size, self.sequences.runner.max_sequences - SPARE_SEQUENCES)
         places -= self._running
-        new: dict[bytes, tuple[_Branch, Integers]] = {}
+        new: dict[bytes, tuple[_Branch, Integers]] = {}  # those whose prompts have yet to be read
+        for branch in self._branches if self._waiting and places > 0 else ():
+            if branch.is_fresh:
+                prompt = np.array(branch.rows[0].prompt + branch.rows[0].tokens)
+                new[prompt.tobytes()] = branch, prompt
         for row, prompt in list(self._waiting.items()):
             if places < 1:
                 break
@@ -112,12 +124,13 @@ class Loop:
                 shared = prefixes.shared(prompt)
                 own = len(prompt) - shared
                 held = sum(branch.own_prompt_tokens for branch in self._branches)
-                if own and held and own + held > MAX_PROMPT_TOKENS_PER_BATCH:
+                if own and held and own + held > self.prompt_tokens:
                     break
                 if self.sequences.runner.can_rewind and any(
-                    common_length(prompt, other) >= shared + WORTH_SHARING for _, other in new.values()
+                    common_length(prompt, other) >= shared + self._worth_waiting_for(branch)
+                    for branch, other in new.values()
                 ):
-                    continue  # after this step, it can share what that other one has read
+                    continue  # later, it can share what that other one has read
                 sequence, read, logits = prefixes.start(prompt)
                 branch = _Branch(
                     sequence, [row], prompt[read:].tolist(), read, logits, own, is_fresh=logits is None
@@ -127,9 +140,28 @@ class Loop:
             del self._waiting[row]
             places -= 1
 
+    def _worth_waiting_for(self, branch: _Branch) -> int:
+        """How many tokens a prompt must have in common with the one that `branch` is reading."""
+        return WORTH_SHARING if len(branch.unread) <= self.chunk else self.chunk
+
+    def _read_chunk(self) -> None:
+        """In a pass of its own, so that a prompt for which there is no memory spoils no other."""
+        if not (long := [branch for branch in self._branches if len(branch.unread) > self.chunk]):
+            return
+        branch = min(long, key=lambda one: len(one.unread))
+        try:
+            self.sequences.step({branch.sequence: branch.unread[: self.chunk]}, {branch.sequence: []})
+        except (MemoryError, RuntimeError, ValueError) as error:
+            failure = ValueError(f"the model failed to read so long a prompt: {first_line(error)}")
+            self.failures += [(row.job, failure) for row in branch.rows]
+            self._branches.remove(branch)
+            self.sequences.runner.drop(branch.sequence)
+        else:
+            branch.length, branch.unread = branch.length + self.chunk, branch.unread[self.chunk :]
+
     def _read(self) -> Array | None:
         """Give each branch its logits. Returns them as [rows, V] if each row has its own among them."""
-        if not (reading := [branch for branch in self._branches if branch.unread]):
+        if not (reading := [branch for branch in self._branches if 0 < len(branch.unread) <= self.chunk]):
             return None
         logits = self.sequences.step({branch.sequence: branch.unread for branch in reading})
         for branch, own in zip(reading, logits, strict=True):
@@ -143,7 +175,7 @@ class Loop:
         plain: defaultdict[Sampler, list[tuple[Row, Array]]] = defaultdict(list)
         steps = []
         for branch in self._branches:
-            for row in branch.rows:
+            for row in () if branch.unread else branch.rows:
                 if row.rules:  # one by one, since rules may share a memory of what has been drawn
                     steps += self._draw_one(row, branch.logits)
                 else:
@@ -172,7 +204,7 @@ class Loop:
     def _branch_out(self) -> None:
         """Rows that went different ways part, and a branch whose rows have all finished is kept."""
         runner = self.sequences.runner
-        for branch in list(self._branches):
+        for branch in [branch for branch in self._branches if not branch.unread]:
             ways: defaultdict[tuple[int, tuple[int, ...]], list[Row]] = defaultdict(list)
             for row in branch.rows:
                 if not row.finished:

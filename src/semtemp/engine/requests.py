@@ -34,6 +34,8 @@ class Job:
     sampler: Sampler
     decoding: Decoding
     rules: Sequence[Rule] = ()
+    prompt_tokens: list[int] | None = None  # if the prompt is encoded already; they must fit the context
+    parts_reasoning: bool = True  # otherwise that stays in the text
 
 
 def fresh_seed() -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from typing import Any
 
 from semtemp._util.arrays import Array
 from semtemp.backends.protocol import Backend
@@ -33,8 +34,8 @@ class Engine:
         """A user's sampler, whose partition may come from another form of this model."""
         return with_partition(sampler, sampler.partition and self.tokenizer.fitted(sampler.partition))
 
-    def loop(self, batch_size: int) -> Loop:
-        return Loop(self._sequences, batch_size)
+    def loop(self, batch_size: int, **limits: Any) -> Loop:
+        return Loop(self._sequences, batch_size, **limits)
 
     def run(self, jobs: Iterable[Job], batch_size: int) -> Iterator[Step]:
         """The steps of all the jobs, each of which is taken from `jobs` when a place is free for it."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from semtemp._util.arrays import Array
 from semtemp.backends.protocol import Backend
-from semtemp.core.reasoning import units
+from semtemp.core.reasoning import Splitter, units
 from semtemp.engine.requests import Job
 from semtemp.engine.steps import Completion, FinishReason, Step, Token
 from semtemp.engine.text import StopFilter, TextStream
@@ -25,7 +25,9 @@ class Transcript:
     def __init__(self, backend: Backend, job: Job, prompt: list[int]) -> None:
         self._job, self._tokenizer, self._end_tokens = job, backend.tokenizer, backend.end_tokens
         self._stream, self._stops = TextStream(backend.tokenizer, prompt), StopFilter(job.decoding.stop)
-        self._splitter = backend.tokenizer.splitter(job.request.prompt, job.decoding, prompt)
+        self._splitter = Splitter(())
+        if job.parts_reasoning:
+            self._splitter = backend.tokenizer.splitter(job.request.prompt, job.decoding, prompt)
         self._ids: list[int] = []
         self._reasoning: list[str] = []
         self._reasoning_tokens = 0

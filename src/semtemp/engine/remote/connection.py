@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from semtemp._util.errors import check_integer, first_line, require
+from semtemp.core.presets import OWNER, PLAIN
 from semtemp.core.prompts import Messages, Prompt
 
 openai = require("openai", "server")
@@ -55,7 +56,10 @@ class Connection:
             raise failures[0]
 
     async def models(self, name: str | None, wanted: str) -> dict[str, Any]:
-        """The server's models, among which `name` must be. `wanted` is the kind of server, for a message."""
+        """The server's models, among which `name` must be, and of which the first is the default.
+
+        `wanted` is the kind of server, for a message.
+        """
         try:
             models = {
                 model.id: model
@@ -67,7 +71,9 @@ class Connection:
             raise ValueError(f"{self.url} lists no models; give the address of {wanted}")
         if name is not None and name not in models:
             raise ValueError(f"{self.url} has no model {name!r}; it has {', '.join(models)}")
-        return models
+        # A run records its settings, so those that `semtemp serve` was started with must not add to them.
+        plain = {key: one for key, one in models.items() if is_own(one) and key.endswith(f":{PLAIN}")}
+        return plain | models
 
     async def complete(
         self, model: str, prompt: Prompt, messages: Messages | None, body: dict[str, Any], **options: Any
@@ -170,6 +176,11 @@ def _base_url(url: str, key_variable: str) -> str:
     if not usable or not url.isprintable() or " " in url:
         raise ValueError(f"--server must be a URL such as http://127.0.0.1:8000, got {reprlib.repr(url)}")
     return url if parts.path.strip("/") else url.rstrip("/") + "/v1"
+
+
+def is_own(model: Any) -> bool:
+    """Whether a listed model is one of `semtemp serve`."""
+    return getattr(model, "owned_by", None) == OWNER
 
 
 def message_of(error: Any) -> str:

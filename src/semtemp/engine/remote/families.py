@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from semtemp.core.presets import OWNER
 from semtemp.integrations.vllm.arguments import NEUTRAL
 
 _FILTERS_OFF = {name: value for name, value in NEUTRAL.items() if name != "temperature"}
@@ -44,7 +45,7 @@ FAMILIES = {
     "vllm": Family(_FILTERS_OFF),
     "sglang": Family(_FILTERS_OFF | {"top_k": -1}),
     "library": OLLAMA,
-    **dict.fromkeys(["openai", "openai-internal", "system", "semtemp"], Family()),
+    **dict.fromkeys(["openai", "openai-internal", "system", OWNER], Family()),
 }
 
 

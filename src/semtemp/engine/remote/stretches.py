@@ -158,9 +158,11 @@ class Stretches:
             ):
                 one.rejected.append(token)
                 break
-            # The rules see the few logits that the server tells.
-            logits = np.full(len(bias), -math.inf, np.float32)
-            for name, value in {**(others or {}), f"token_id:{token}": own}.items():
+            # The rules see the few logits that the server tells. The others count as the lowest of those,
+            # since a memory that took them for impossible would close beginnings that still lead somewhere.
+            told = {**(others or {}), f"token_id:{token}": own}
+            logits = np.full(len(bias), min(told.values()), np.float32)
+            for name, value in told.items():
                 logits[int(name.removeprefix("token_id:"))] = value
             length, one.rejected = len(row.tokens), []
             steps += row.add(Drawn(token, sampler, logits, row.ruled(logits)[1]))

@@ -1,4 +1,4 @@
-"""A vLLM server with semtemp's plugin, in the place of a local model."""
+"""A vLLM server with semtemp's plugin, or `semtemp serve`, in the place of a local model."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from semtemp.engine.remote.connection import (
     CONTINUE,
     FIRST_CONTACT,
     Connection,
+    is_own,
     message_of,
     open_connection,
     openai,
@@ -34,6 +35,7 @@ class Server:
 
     def __init__(self, connection: Connection, model_name: str | None) -> None:
         self._connection, self._url = connection, connection.url
+        self._own_fields: dict[str, Any] = {}
         with connection.explaining():
             connection.runner.run(self._greet(model_name))
 
@@ -41,15 +43,27 @@ class Server:
         self, arguments: Arguments, requests: Iterable[Request], decoding: Decoding
     ) -> Iterator[Completion]:
         """Each request's completion as it finishes, with `decoding.batch_size` of them under way."""
-        for name in "date", "logprobs", "ban":
+        if decoding.ban:
+            self._check_own("ban")
+        for name in "date", "logprobs":
             if getattr(decoding, name):
                 raise SettingError(f"{name} is for a local model; drop it, or the server")
         ask = partial(self._ask, arguments=arguments, decoding=decoding)
         return self._connection.each(ask, requests, decoding.batch_size)
 
+    def vary_names(self) -> None:
+        """From now on, with the memory that the server keeps for all its clients."""
+        self._check_own("vary")
+        self._own_fields["vary"] = "names"
+
+    def _check_own(self, name: str) -> None:
+        if not self._is_own:
+            raise SettingError(f"{name} is for a local model or `semtemp serve`; drop it, or the server")
+
     async def _greet(self, name: str | None) -> None:
         models = await self._connection.models(name, "a vLLM server")
         self.model_name: str = name or next(iter(models))
+        self._is_own = is_own(models[self.model_name])
         self._context_length: int | None = getattr(models[self.model_name], "max_model_len", None)
         self.digests = await self._check_plugin(**FIRST_CONTACT)
         # vLLM applies the template before it asks the plugin.
@@ -98,6 +112,7 @@ class Server:
             seed=request.seed,
             extra_body={"return_token_ids": True, **extra},
         )
+        kwargs["extra_body"] |= self._own_fields | ({"ban": list(decoding.ban)} if decoding.ban else {})
         send = partial(self._connection.complete, self.model_name, prompt, messages, kwargs)
         with self._connection.explaining(f"{prompt.where}: "):
             try:
