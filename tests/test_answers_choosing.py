@@ -5,7 +5,10 @@ import math
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.stats import entropy
 
 import semtemp
 from semtemp import Partition, Sampler
@@ -50,7 +53,8 @@ def test_a_meanings_mass_is_its_share_and_not_its_probability():
     [
         (1, [2 * 0.2 / 0.5, 0.4 / 0.1]),
         (0.5, [2 * 0.04 / 0.5, 0.16 / 0.1]),
-        (math.inf, [4, 10]),
+        (2, [0.8**0.5, 4**0.5]),
+        (math.inf, [1, 1]),
         (0, [0, 1]),
         (1e-320, [0, 1]),
     ],
@@ -62,6 +66,34 @@ def test_wordings_are_weighted_by_importance(temperature, weights):
     )
     found = probabilities(choose([first, second, first], token_temperature=temperature, **FIRST_LETTER))
     assert_allclose([found["a1"], found["a2"]], np.divide(weights, sum(weights)))
+
+
+@pytest.mark.parametrize("drawn_at", [1, 0.7])
+def test_a_garbled_one_off_does_not_take_over(drawn_at):
+    drawn = [("a usual", -2.0)] * 6 + [("a rarer", -6.0), ("a garbled", -45.0)]
+    candidates = [Candidate(text, log_p, log_p / drawn_at) for text, log_p in drawn]
+    for temperature in 1, 3, 100:
+        found = probabilities(choose(candidates, token_temperature=temperature, **FIRST_LETTER))
+        assert found["a usual"] > 0.2
+        assert found["a garbled"] < 0.5
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(st.integers(1, 6), st.floats(-60, -0.1)), min_size=2, max_size=5),
+    st.sampled_from([0.5, 1, 1.5]),
+)
+def test_a_higher_token_temperature_never_narrows_the_choice(wordings, drawn_at):
+    candidates = [
+        Candidate(f"a{at}", log_p, log_p / drawn_at)
+        for at, (count, log_p) in enumerate(wordings)
+        for _ in range(count)
+    ]
+    entropies = [
+        entropy([*probabilities(choose(candidates, token_temperature=t, **FIRST_LETTER)).values()])
+        for t in (0.1, 0.3, 0.5, 0.7, 0.9, 1, 1.5, 3, 10, math.inf)
+    ]
+    assert np.diff(entropies).min() > -1e-9
 
 
 def test_long_answers_do_not_underflow():

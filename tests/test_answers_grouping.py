@@ -9,88 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from semtemp.answers import encoders
+from semtemp.answers import encoders, formulas
 from semtemp.answers.embeddings import DEFAULT_EMBEDDER, embed
+from semtemp.answers.judges import Judges
+from semtemp.answers.marking import marks
 from semtemp.answers.questions import analyse
-from semtemp.answers.words import words_of
-from semtemp.sentences import choose, group
-
-PERU = "What is the capital of Peru?"
-DECLINES = [
-    "I don't know.",
-    "No idea.",
-    "Sorry, I\u2019m not sure.",
-    "Beats me!",
-    "As an AI made by Acme, I don't have access to that information.",
-    "I really have forgotten, sorry.",
-]
-# Each needs its groups with the question and without.
-EITHER_WAY = {
-    PERU: [
-        [
-            "Lima.",
-            "The capital is Lima, on the coast",
-            "Lima is the capital of Peru.",
-            "I'm not sure, but I think it's Lima.",
-        ],
-        ["The capital is Cusco, on the coast", "Cusco is the capital of Peru.", "Cusco"],
-        ["The capital of Peru is not Lima.", "Lima is not the capital of Peru."],
-        DECLINES,
-    ],
-    "How many legs does a spider have?": [
-        ["8", "Eight.", "A spider has eight legs.", "Spiders have 8 legs, and two palps."],
-        ["A spider has six legs.", "6"],
-        ["A spider does not have eight legs."],
-    ],
-    "Who wrote Jane Eyre?": [
-        ["Charlotte Brontë wrote it.", "It was written by Charlotte Bronte in 1847."],
-        ["Emily Brontë wrote it."],
-        ["Jane Austen wrote it.", "Austen"],
-    ],
-    "Which state is it?": [["West Virginia."], ["Virginia."], ["South Carolina"], ["North Carolina"]],
-    "What is 6 * 7?": [["42", "6 * 7 = 42", "The answer is 42.", "forty-two", "It's 42.0"], ["-42"], ["4.2"]],
-    "Describe the meeting.": [
-        ["Alice met Bob on Monday.", "On Monday, Alice met Bob."],
-        ["Alice met Carol on Monday."],
-        ["Alice did not meet Bob on Monday."],
-    ],
-    "Describe the weather.": [
-        ["It is raining heavily.", "Heavy rain is falling."],
-        ["It is snowing heavily."],
-    ],
-    "秘鲁的首都是哪里": [["利马。", "利马"], ["库斯科。"]],
-}
-WITH_THE_QUESTION = {
-    "Is Sydney the capital of Australia?": [
-        ["Yes.", "Sydney is the capital of Australia."],
-        ["No, it isn't.", "The capital of Australia is Canberra."],
-    ],
-    "Do cows eat meat?": [
-        ["Cows do not usually eat meat, though a hungry cow eats meat now and then.", "No."],
-        ["Yes, they do."],
-        ["To find out if cows eat meat, we look at what cows eat."],
-    ],
-    "At what temperature does milk boil?": [
-        ["It boils at 100°C.", "At about 100 degrees Celsius, I think."],
-        ["It boils at 100°F."],
-        ["It boils at 100 to 120°C."],
-    ],
-    "How many pens are in 3 packs of 4?": [["There are 3 * 4 = 12 pens in 3 packs.", "12"], ["3"]],
-    "When did it open?": [["On May 5, 1950.", "It opened on 5 May 1950."], ["June 5, 1950"], ["In 1950."]],
-    "Which country won?": [["The United States.", "The USA won."], ["Austria"], ["Australia"]],
-    "Who wrote Dracula? Be brief.": [
-        [
-            "Bram Stoker, a friend of Oscar Wilde, wrote it.",
-            "Long after Mary Shelley, Bram Stoker wrote Dracula.",
-        ],
-        ["Mary Shelley wrote it in 1897."],
-    ],
-    "Which is larger, Mars or Venus?": [
-        ["Venus.", "Venus is larger than Mars."],
-        ["Mars is larger than Venus."],
-    ],
-    "Which is a fish?\nA) shark\nB) whale": [["A", "A) shark", "The answer is A."], ["B) whale", "B"]],
-}
+from semtemp.sentences import Candidate, choose, group
+from tests.answer_cases import EITHER_WAY, FISH, PERU, WITH_THE_QUESTION
 
 
 def groups(texts, question=None, **grouping):
@@ -129,7 +54,7 @@ def test_duplicates_are_read_once_and_together(monkeypatch):
     calls, real = [], encoders.read
     monkeypatch.setattr(encoders, "read", lambda *arguments: calls.append(arguments[1]) or real(*arguments))
     texts = [
-        "Lima is the capital, unlike Cusco.",
+        "Lima is the capital, and Cusco is old.",
         "It is Lima, far from Quito.",
         "It is Lima, far from Quito",
     ]
@@ -146,6 +71,8 @@ def test_extract():
     texts = ["2 + 2 = 4", "It is 4.", "4 or rather 5", "none", "nothing"]
     assert group(texts, extract=r"\d+").labels.tolist()[:2] == [0, 0]
     assert len(groups(texts, extract=r"\d+")) == 4
+    assert len(groups(["18", "It is 18.0", "18.00.", "-18", "1.8"], extract=r"-?[\d.]+")) == 3
+    assert len(groups(["1,250", "1250.0", "125"], extract=str.strip)) == 2
     assert (
         len(groups(["Answer: b, I think", "answer: (B)", "Answer: C"], extract=r"(?i)answer: \(?(\w)")) == 2
     )
@@ -185,17 +112,71 @@ def test_an_over_long_candidate_is_compared_and_reported():
     assert (answer.too_long, [len(meaning.wordings) for meaning in answer.meanings]) == (1, [2, 1])
 
 
+def test_a_formula_without_end_is_given_up_and_none_is_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(formulas, "SECONDS", 0.5)
+    code = f"1+__import__('pathlib').Path('{tmp_path}/ran').touch()"
+    texts = ["9^{9^{9^9}}", "9^{9^{9^8}}", "2^{3}", "8", code]
+    assert groups(texts, "What is 2 + 6?") == {
+        frozenset(texts[2:4]),
+        *(frozenset([one]) for one in texts[:2] + texts[4:]),
+    }
+    assert formulas.worth(code).startswith("text ")
+    assert not (tmp_path / "ran").exists()
+
+
 @pytest.mark.parametrize(
-    ("text", "numbers"),
+    ("question", "keywords", "answer", "silent"),
     [
-        ("two hundred and six bones", ["206"]),
-        ("1.5 million, or 1,500,000.0", ["1500000", "1500000"]),
-        ("one thousand two hundred thirty-four", ["1234"]),
-        ("two three, 7-8, -3 on the 4th at 3:20", ["2", "3", "7", "8", "-3", "4", "3:20"]),
+        ("What is 6 * 7?", {}, "6 * 7 = 42", ["Let me work that out for you, step by step.", "6 * 7"]),
+        ("What is 6 * 7?", {}, "42", [Candidate("First, 6 * 5 = 30, and 6 * 2 = 12, and", cut_off=True)]),
+        (FISH, {}, "A", ["They all swim.", "A) shark\nB) whale"]),
+        (PERU, {}, "Lima", [PERU]),
+        (None, {"extract": r"\d+"}, "It is 4.", ["No number here."]),
+        (None, {"extract": lambda text: 0 if "0" in text else None}, "0", ["none"]),
     ],
 )
-def test_numbers(text, numbers):
-    assert [word.form for word in words_of(text) if word.kind == "number"] == numbers
+def test_a_reply_without_an_answer_does_not_vote(question, keywords, answer, silent):
+    found = choose([answer, *silent * 3], question, category_temperature=0, **keywords)
+    assert (found.text, found.unanswered, len(found.meanings)) == (answer, 3 * len(silent), 1)
+    assert choose(silent, question, **keywords).abstained
+
+
+def test_each_meaning_has_its_short_answer():
+    texts = ["The capital is Lima, on the coast.", "It is Lima.", "Cusco is the capital.", "No idea."]
+    assert {one.answer for one in choose(texts, PERU).meanings} == {"Lima", "Cusco", "I don't know"}
+
+
+@pytest.mark.parametrize(
+    ("question", "accepted", "right", "wrong"),
+    [
+        (
+            "What is 3 + 4?",
+            "7",
+            ["It is 7.", "seven", "3 + 4 = 7.0"],
+            ["It is -7.", "7.5", "17", "Not 7, but 8."],
+        ),
+        (
+            "How much is it?",
+            "18",
+            ["18.00", "$18", "It is 18 in all."],
+            ["1.8", "18/5", "<think>18</think>19"],
+        ),
+        ("How many?", "1250", ["1,250", "1.25 thousand"], ["1,250,000", "1.250"]),
+        ("How long is it?", "5 cm", ["50 mm", "5"], ["5 inches"]),
+        (FISH, "A", ["A) shark", "The shark."], ["B", "A whale is a fish."]),
+        ("Is it?", "True", ["Yes."], ["Not true."]),
+        ("Who wrote Emma?", "Jane Austen", ["Austen wrote it."], ["Not Jane Austen, but Mary Shelley."]),
+        ("Where?", "York", ["in YORK"], ["New York", "Yorkshire"]),
+        ("When was it?", "14 July 1976", ["On July 14, 1976."], ["1976", "July 15, 1976"]),
+        ("When was it?", "1976", ["On July 14, 1976."], ["1977"]),
+        ("The sky is", "blue", [" blue, and the grass is green."], [" not blue.", " grey."]),
+        ("The meeting is on", "Monday", [" Monday at noon."], [" Tuesday, not Monday."]),
+    ],
+)
+def test_marking(question, accepted, right, wrong):
+    assert marks([*right, *wrong], [accepted], question, Judges()) == [accepted] * len(right) + [None] * len(
+        wrong
+    )
 
 
 def test_the_question_is_found_among_instructions():
@@ -233,9 +214,22 @@ PIECES = [
         [None, "", PERU, "What is 1 + 1?", "How many?", "Which year?", "Is it?", "Which, A or no?"]
     ),
 )
-def test_any_text_gets_a_label_that_its_copy_shares(texts, question):
-    labels = group(texts * 2, question).labels.tolist()
-    assert labels[: len(texts)] == labels[len(texts) :]
+def test_any_texts_are_grouped_alike_in_either_order(texts, question):
+    forwards, backwards = (group(some, question).labels.tolist() for some in (texts, texts[::-1]))
+    assert forwards == backwards[::-1]
+
+
+@settings(max_examples=50)
+@given(
+    st.lists(st.fractions(-2000, 2000, max_denominator=8), min_size=2, max_size=2, unique=True),
+    st.sampled_from(["{}", "It is {}.", "The answer is **{}**, I think.", "So x = {}", "\\boxed{{{}}}"]),
+    st.sampled_from([None, "What is the sum?", "Solve 2x = 5."]),
+)
+def test_two_numbers_are_apart_and_two_spellings_of_one_together(numbers, frame, question):
+    one, other = numbers
+    unreduced = f"{'-' * (one < 0)}\\frac{{{abs(one.numerator) * 2}}}{{{one.denominator * 2}}}"
+    texts = [frame.format(text) for text in (one, unreduced, other)]
+    assert group(texts, question).labels.tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,11 @@
 """`semtemp ask` on a local model and on stored candidates."""
 
 import json
+import os
 import shutil
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -90,7 +94,45 @@ def test_version_1_of_the_results_is_written_and_resumed(cli, tmp_path):
     expected = Path(kept).read_text()
     Path(kept).write_text(expected.splitlines(keepends=True)[0])
     assert cli("ask", "--candidates", CANDIDATES, *COLD, "--output", kept).returncode == 0
-    assert lines(Path(kept).read_text()) == lines(expected)
+    first, second = lines(Path(kept).read_text())
+    assert [meaning.pop("answer") for meaning in second["meanings"]] == ["42", "48"]
+    assert [second.pop(name) for name in ("unanswered", "right", "draws_right")] == [0, None, None]
+    assert [first, second] == lines(expected)
+
+
+@pytest.mark.parametrize("output", [None, "out.jsonl", "out.csv"])
+def test_accuracy_is_reported_beside_that_of_one_draw(stored, tmp_path, output):
+    content = [
+        {
+            "prompt": "What is 6 * 3?",
+            "answer": 18,
+            "candidates": ["18.00", "It is 18.", "-18", "Let me see."],
+        },
+        {"prompt": "What is 2 + 5?", "Answer": ["7"], "candidates": ["-7", "It is -7.", "7", "8"]},
+        {"prompt": "What is 1 + 1?", "candidates": ["2"]},
+    ]
+    flags = ["--output", tmp_path / output] if output else []
+    if output:  # the rows of an earlier run count too
+        assert "Right: 1 of 1 (100%)" in stored(json.dumps(content[0]), *COLD, *flags).stderr
+    result = stored("\n".join(map(json.dumps, content)), *COLD, *flags)
+    assert "Right: 1 of 2 (50%). A single draw: 38%." in result.stderr
+
+
+def test_a_first_run_ends_soon_if_the_hub_is_out_of_reach(tmp_path):
+    with socket.socket() as hub:
+        hub.bind(("127.0.0.1", 0))
+        hub.listen()  # and never answer
+        environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+        environment |= {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}",
+            "HF_HUB_CACHE": str(tmp_path),
+            "HF_HUB_ETAG_TIMEOUT": "1",
+            "HF_HUB_OFFLINE": "0",
+        }
+        command = [sys.executable, "-m", "semtemp", "ask", "Who wrote Dracula?"]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert_refused(result, "the hub cannot be reached")
+    assert "Retrying" not in result.stderr
 
 
 def test_abstaining(stored):

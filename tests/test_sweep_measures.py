@@ -75,11 +75,11 @@ def test_mauve_needs_a_large_sample(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_answers_are_whole_words_and_the_first_is_named():
+def test_the_accepted_answer_that_a_text_gives_is_named():
     prompt = Prompt("Where?", {"Answers": ["New York", "York", 12]})
     check = checks.answer_check([prompt])
-    verdicts = [check(text, prompt) for text in ("in NEW  York, 12", "12 in York", "Yorkshire 120", "1.12")]
-    assert verdicts == ["new york", "12", None, None]
+    verdicts = [check(text, prompt) for text in ("in NEW  York", "It is 12.00.", "Yorkshire", "-12")]
+    assert verdicts == ["New York", "12", None, None]
     assert checks.answer_check([Prompt("Hi")]) is None
     with pytest.raises(ValueError, match='line 2 has no "answer"'):
         checks.answer_check([prompt, Prompt("Hi", where="line 2")])

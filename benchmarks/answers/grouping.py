@@ -1,65 +1,71 @@
-"""Pairwise F1 of each way to group, against model-labelled meanings of real answers.
+"""How each way to group agrees with people's verdicts in EVOUNA (Wang et al. 2023, wangcunxiang/QA-Eval).
 
-Each question has the distinct answers among five of SmolLM2-135M-Instruct and five of the 360M model, at
-temperature 0.8 and up to 36 tokens. An answer that neither answers nor declines has the meaning null: it
-belongs with no other, and a pair of two such is not scored.
+A question has five systems' answers, each judged right or wrong. Two right answers nearly always mean the
+same, and a right and a wrong one never should. The questions at even places in the file are for tuning.
 """
 
 import argparse
 import json
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmarks.answers.intervals import interval
 from benchmarks.timing import print_table
+from semtemp._util.progress import progress
 from semtemp.sentences import group
 
-KINDS = ("names", "numbers", "yes or no", "dates", "refusals", "other")
+SYSTEMS = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
+Judged = tuple[str, list[str], list[bool]]  # a question, its answers, and whether each is right
 
 
-def labelled(split: str) -> list[dict[str, Any]]:
-    text = Path(__file__).with_name(f"meanings-{split}.jsonl").read_text(encoding="utf-8")
-    return [json.loads(line) for line in text.splitlines()]
+def judged(path: Path, split: str) -> list[Judged]:
+    """The questions that have at least two answers with a verdict, one of them right."""
+    found = []
+    for line in json.loads(path.read_text(encoding="utf-8"))[split == "test" :: 2]:
+        pairs = [(line[f"answer_{name}"], line[f"judge_{name}"]) for name in SYSTEMS]
+        pairs = [(str(text), verdict) for text, verdict in pairs if text and isinstance(verdict, bool)]
+        if not line["improper"] and len(pairs) > 1 and any(verdict for _, verdict in pairs):
+            found.append((line["question"], [text for text, _ in pairs], [verdict for _, verdict in pairs]))
+    return found
 
 
-def pair_counts(meanings: list[str | None], labels: np.ndarray) -> list[int]:
-    """How many pairs are rightly joined, joined, and of one meaning."""
-    pairs = [(i, j) for i, j in combinations(range(len(labels)), 2) if meanings[i] or meanings[j]]
-    joined, same = np.array([(labels[i] == labels[j], meanings[i] == meanings[j]) for i, j in pairs]).T
-    return [(joined & same).sum(), joined.sum(), same.sum()]
+def pair_counts(verdicts: list[bool], labels: np.ndarray) -> np.ndarray:
+    """[2, 2]: of pairs of two right answers, and of a right and a wrong one: the well grouped, and all."""
+    counts = np.zeros((2, 2), int)
+    for i, j in combinations(range(len(labels)), 2):
+        if verdicts[i] or verdicts[j]:
+            is_mixed = verdicts[i] != verdicts[j]
+            counts[int(is_mixed)] += (labels[i] != labels[j]) == is_mixed, 1
+    return counts
 
 
-def f1(counts: np.ndarray) -> float:
-    right, joined, same = counts.sum(axis=0)
-    return 2 * right / max(joined + same, 1)
+def shares(counts: np.ndarray) -> np.ndarray:
+    good, every = counts.sum(axis=0).T
+    return good / every
+
+
+def row(method: str, questions: list[Judged]) -> list[object]:
+    counts = []
+    with progress(f"Grouping by {method}", len(questions)) as tracker:
+        for question, texts, verdicts in questions:
+            counts.append(pair_counts(verdicts, group(texts, question, method=method).labels))
+            tracker.advance()
+    parts = (lambda some: shares(some)[0], lambda some: shares(some)[1], lambda some: shares(some).mean())
+    return [method, *(interval(part, np.array(counts)) for part in parts)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, help="EVOUNA's NQ.json or TQ.json")
     parser.add_argument("--split", choices=("tuning", "test"), default="test")
-    questions = labelled(parser.parse_args().split)
-    ways = {
-        method: [group(one["candidates"], one["prompt"], method=method).labels for one in questions]
-        for method in ("answer", "embedding", "entailment", "text")
-    }
-    ways["answer, without the question"] = [group(one["candidates"]).labels for one in questions]
-    generator = np.random.default_rng(0)
-    ways["control: answer's groups, shuffled"] = [generator.permutation(labels) for labels in ways["answer"]]
-    ways["control: one group"] = [0 * labels for labels in ways["answer"]]
-    kinds, rows = np.array([one["kind"] for one in questions]), []
-    for name, found in ways.items():
-        counts = np.array(
-            [pair_counts(one["meanings"], labels) for one, labels in zip(questions, found, strict=True)]
-        )
-        right, joined, same = counts.sum(axis=0)
-        by_kind = [f1(counts[kinds == kind]) for kind in KINDS]
-        rows.append([name, interval(f1, counts), right / max(joined, 1), right / same, *by_kind])
-    answers = sum(len(one["candidates"]) for one in questions)
-    headings = ["method", "F1 (target: 0.85)", "precision", "recall", *KINDS]
-    print_table(f"{len(questions)} questions, {answers} answers", headings, rows)
+    parser.add_argument("--questions", type=int, help="only the first so many")
+    parser.add_argument("--methods", nargs="+", default=["answer", "embedding", "entailment", "text"])
+    arguments = parser.parse_args()
+    questions = judged(arguments.file, arguments.split)[: arguments.questions]
+    headings = ["method", "two right answers joined", "a right and a wrong one apart", "mean"]
+    print_table(f"{len(questions)} questions", headings, (row(one, questions) for one in arguments.methods))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,7 @@ from semtemp.engine.running import Engine
 from semtemp.runs.results import open_results, record
 
 FOLDER = cache_folder() / "answers-benchmark"
-DECODING = Decoding(max_tokens=24, stop="\n", batch_size=192)
-UNHURRIED = Decoding(max_tokens=96, batch_size=64)
+DECODING = Decoding(max_tokens=128, batch_size=16)
 
 
 @cache
@@ -29,18 +28,12 @@ def _open(model: str) -> Engine:
 
 
 def drawn(
-    folder: Path,
-    name: str,
-    model: str,
-    prompts: Sequence[str],
-    temperature: float,
-    n: int,
-    decoding: Decoding = DECODING,
+    folder: Path, name: str, model: str, prompts: Sequence[str], temperature: float, n: int
 ) -> list[list[Candidate]]:
     """`n` candidates of each prompt."""
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{name}-{temperature:g}.jsonl"
-    run = {"model": model, "temperature": temperature, "max_tokens": decoding.max_tokens}
+    path = folder / f"{Path(model).name}-{name}-{temperature:g}.jsonl"
+    run = {"model": model, "temperature": temperature, "max_tokens": DECODING.max_tokens}
     with open_results(path) as results:
         results.check_run(run)
         seed = round(100 * temperature)  # each temperature has its own random numbers
@@ -48,7 +41,7 @@ def drawn(
         if wanted := list(results.unfinished(requests, [field.name for field in fields(Candidate)])):
             with progress(f"Drawing {path.stem}", len(wanted)) as tracker:
                 sampler = Sampler(temperature=temperature)
-                for request, candidate in draw(_open(model), wanted, sampler, decoding):
+                for request, candidate in draw(_open(model), wanted, sampler, DECODING):
                     results.write(record(request, asdict(candidate), run))
                     tracker.advance()
         results.finish()

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from semtemp._util.errors import check_integer
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.choosing import Answer, Choosing
-from semtemp.answers.grouping import Grouping
+from semtemp.answers.grouping import Grouping, Vote
 from semtemp.core.decoding import DEFAULT_BATCH_SIZE, Decoding
 from semtemp.core.prompts import Messages, Prompt
 from semtemp.core.reasoning import CUT_OFF_IN_PYTHON
@@ -66,7 +66,7 @@ class Asking:
     def _answers(self, questions: list[Request], draw: Draw) -> list[Answer]:
         requests = [requests_for([question.prompt], self.n, question.seed) for question in questions]
         pools: list[list[Candidate]] = [[] for _ in questions]
-        labels: dict[int, list[int]] = {}
+        labels: dict[int, list[Vote]] = {}
         unsettled = list(range(len(questions)))
         for count in self.rounds:
             wanted = [
@@ -86,11 +86,12 @@ class Asking:
         return [self.choosing.answer(pools[i], labels[i], one.seed) for i, one in enumerate(questions)]
 
 
-def doubt(labels: Sequence[int]) -> float:
+def doubt(votes: Sequence[Vote]) -> float:
     """The chance of so large a lead over the runner-up, if the two were equally likely: a sign test."""
     from scipy.special import bdtr
 
-    leader, second = [*(count for _, count in Counter(labels).most_common(2)), 0, 0][:2]
+    counts = Counter(vote for vote in votes if vote.answer is not None)
+    leader, second = [*(count for _, count in counts.most_common(2)), 0, 0][:2]
     return float(bdtr(second, leader + second, 0.5)) if leader else 1.0
 
 

@@ -11,10 +11,11 @@ import numpy as np
 from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer
 from semtemp.answers.candidates import Candidate
-from semtemp.answers.grouping import Grouping, as_list, check_question
+from semtemp.answers.grouping import Grouping, Vote, as_list, check_question
 from semtemp.answers.typicality import typicality
+from semtemp.answers.weights import wording_probs
 from semtemp.core.declaring import Group, number
-from semtemp.core.formula import semantic_freeze, softmax
+from semtemp.core.formula import semantic_freeze
 from semtemp.core.partition import Partition
 from semtemp.core.settings import DEFAULT_TEMPERATURE
 from semtemp.engine.requests import fresh_seed
@@ -30,9 +31,10 @@ class Wording:
 
 @dataclass(frozen=True)
 class Meaning:
-    share: float  # of the candidates that are not empty
+    share: float  # of the candidates in which an answer was found
     probability: float  # of being the answer's, after the category temperature
     wordings: tuple[Wording, ...]  # the likeliest first
+    answer: str = ""  # in short, such as "Lima"
 
     @property
     def text(self) -> str:
@@ -47,6 +49,7 @@ class Answer:
     share. `entropy` is that of the shares, in nats. `candidates` counts the draws, and `empty`, `cut_off` and
     `too_long` those among them. `tokens` is their cost, if known. `ranking` says what ranked the wordings.
     `cut_in_reasoning` counts the candidates whose tokens ran out before they had begun an answer.
+    `unanswered` counts those that are not empty, but in which no answer was found; they do not vote.
     """
 
     text: str | None
@@ -60,6 +63,7 @@ class Answer:
     tokens: int | None = field(repr=False)
     ranking: Literal["probability", "typicality"] = field(repr=False)
     cut_in_reasoning: int = field(default=0, repr=False)
+    unanswered: int = field(default=0, repr=False)
 
     @property
     def abstained(self) -> bool:
@@ -85,14 +89,17 @@ class Choosing(Group):
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | self.grouping.as_json()
 
-    def labels(self, candidates: Sequence[Candidate], question: str | None) -> list[int]:
-        """The groups of the candidates that are not empty."""
-        return self.grouping.labels([one.text.strip() for one in candidates if one.text.strip()], question)
+    def labels(self, candidates: Sequence[Candidate], question: str | None) -> list[Vote]:
+        """The votes of the candidates that are not empty."""
+        whole = {one.text.strip() for one in candidates if not one.cut_off}
+        texts = [one.text.strip() for one in candidates if one.text.strip()]
+        return self.grouping.votes(texts, question, {*texts} - whole)
 
-    def answer(self, candidates: Sequence[Candidate], labels: Sequence[int], seed: int) -> Answer:
+    def answer(self, candidates: Sequence[Candidate], labels: Sequence[Vote], seed: int) -> Answer:
         usable = [one for one in candidates if one.text.strip()]
         has_probs = all(one.log_prob is not None for one in usable)
-        meanings = self._meanings(usable, labels, has_probs) if usable else ()
+        voting = [(vote, one) for vote, one in zip(labels, usable, strict=True) if vote.answer is not None]
+        meanings = self._meanings(voting, has_probs) if voting else ()
         options = [(meaning, wording) for meaning in meanings for wording in meaning.wordings]
         text, confidence = None, meanings[0].share if meanings else 0.0
         if (probs := np.array([wording.probability for _, wording in options])).any():
@@ -111,27 +118,27 @@ class Choosing(Group):
             tokens=sum(costs) if len(costs) == len(candidates) else None,
             ranking="probability" if has_probs else "typicality",
             cut_in_reasoning=sum(one.cut_off and not one.text for one in candidates),
+            unanswered=len(usable) - len(voting),
         )
 
-    def _meanings(
-        self, usable: list[Candidate], labels: Sequence[int], has_probs: bool
-    ) -> tuple[Meaning, ...]:
-        members: defaultdict[int, list[Candidate]] = defaultdict(list)
-        for label, one in sorted(zip(labels, usable, strict=True), key=lambda pair: pair[1].text):
-            members[label].append(one)
+    def _meanings(self, voting: list[tuple[Vote, Candidate]], has_probs: bool) -> tuple[Meaning, ...]:
+        members: defaultdict[Vote, list[Candidate]] = defaultdict(list)
+        for vote, one in sorted(voting, key=lambda pair: pair[1].text):
+            members[vote].append(one)
         groups = [_wordings(some, has_probs, self.token_temperature) for some in members.values()]
         counts = [sum(wording.count for wording in wordings) for wordings, _ in groups]
         # Of two meanings with one share, the one with the likelier wording leads.
         order = sorted(range(len(groups)), key=lambda i: (-counts[i], -groups[i][1]))
         ranked = [groups[i][0] for i in order]
-        shares = np.array(counts)[order] / len(usable)
+        shares = np.array(counts)[order] / len(voting)
         ranks = np.repeat(np.arange(len(ranked)), [len(wordings) for wordings in ranked])
         within = np.array([wording.probability for wordings in ranked for wording in wordings])
         probs = iter(self._freeze(shares, ranks, within).tolist())
-        meanings = []
-        for share, wordings in zip(shares.tolist(), ranked, strict=True):
+        meanings, answers = [], [vote.answer or "" for vote in members]
+        for share, wordings, i in zip(shares.tolist(), ranked, order, strict=True):
             frozen = tuple(replace(wording, probability=next(probs)) for wording in wordings)
-            meanings.append(Meaning(share, min(sum(wording.probability for wording in frozen), 1.0), frozen))
+            probability = min(sum(wording.probability for wording in frozen), 1.0)
+            meanings.append(Meaning(share, probability, frozen, answers[i]))
         return tuple(meanings)
 
     def _freeze(self, shares: Floats, ranks: Integers, within: Floats) -> Floats:
@@ -155,21 +162,20 @@ def _wordings(members: list[Candidate], has_probs: bool, temperature: float) -> 
         )
     else:
         log_p = log_q = typicality(texts)
+    # A cut-off text has voted, but its probability is only that of a start.
     whole = {text for text, one in zip(texts, members, strict=True) if not one.cut_off}
-    if whole:  # a cut-off text has voted, but its probability is only that of a start
-        log_p = np.where([one.cut_off for one in members], -np.inf, log_p)
-    gaps = log_p - log_p.max()
-    if temperature == 0:
-        weights = softmax(gaps, 0)
-    else:  # p ** (1 / T) / q for each draw, so that a text's copies add up to its count times that
-        with np.errstate(over="ignore", invalid="ignore"):
-            weights = softmax(np.where(gaps == -np.inf, -np.inf, gaps / temperature - log_q))
-    totals: defaultdict[str, float] = defaultdict(float)
-    for row in np.argsort(-log_p, kind="stable"):
-        totals[texts[row]] += float(weights[row])
+    rows: defaultdict[str, list[int]] = defaultdict(list)
+    for row in np.argsort(-log_p, kind="stable").tolist():
+        if not whole or not members[row].cut_off:
+            rows[texts[row]].append(row)
+    best = np.array([log_p[some[0]] for some in rows.values()])  # of the ways to spell a text in tokens
+    at_one = np.array([np.logaddexp.reduce(log_p[some] - log_q[some]) for some in rows.values()])
+    probs = wording_probs(best, at_one, temperature, bool(np.allclose(log_p, log_q, 0, 1e-2)))
+    found = dict(zip(rows, probs.tolist(), strict=True))
+    found |= {text: 0.0 for text in texts if text not in found}
     counts = Counter(texts)
-    wordings = [Wording(text, counts[text], total, text not in whole) for text, total in totals.items()]
-    return wordings, float(log_p.max())
+    wordings = [Wording(text, counts[text], prob, text not in whole) for text, prob in found.items()]
+    return wordings, float(best.max())
 
 
 def choose(

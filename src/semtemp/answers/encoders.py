@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from semtemp._util.arrays import Floats, Integers
+from semtemp.core.formula import softmax
+
+Span: TypeAlias = tuple[int, int, float]  # its first character, its end, and its probability
 
 DEFAULT_READER = "distilbert/distilbert-base-cased-distilled-squad"
 DEFAULT_ENTAILER = "cross-encoder/nli-deberta-v3-xsmall"
 BATCH_SIZE = 16
 MAX_TOKENS = 512
+SPANS, MAX_SPAN_TOKENS = 20, 15
 
 
-def read(
-    question: str, texts: Sequence[str], model: str, device: str | None
-) -> list[tuple[Integers, Floats, Floats]]:
-    """For each text: its tokens' characters [T, 2], and their scores as the answer's start and end [T]."""
+def read(question: str, texts: Sequence[str], model: str, device: str | None) -> list[list[Span]]:
+    """For each text, the spans that are likeliest to answer the question."""
     found = {}
     pairs = [(question, text) for text in texts]
     for rows, encoded, output in _batches(pairs, "QuestionAnswering", model, device):
@@ -26,8 +28,18 @@ def read(
         )
         for at, row in enumerate(rows):
             inside = np.array([side == 1 for side in encoded.sequence_ids(at)])
-            found[row] = np.array(encoded.encodings[at].offsets)[inside], starts[at, inside], ends[at, inside]
+            offsets = np.array(encoded.encodings[at].offsets)[inside]
+            found[row] = _spans(offsets, starts[at, inside], ends[at, inside]) if inside.any() else []
     return [found[row] for row in range(len(texts))]
+
+
+def _spans(offsets: Integers, starts: Floats, ends: Floats) -> list[Span]:
+    """`offsets` [T, 2] has the tokens' characters, and the others [T] their scores as a start and an end."""
+    first, last = np.triu_indices(len(offsets))
+    first, last = first[last - first < MAX_SPAN_TOKENS], last[last - first < MAX_SPAN_TOKENS]
+    probs = softmax(starts[first].astype(float) + ends[last])
+    best = np.argsort(-probs, kind="stable")[:SPANS]
+    return [(int(offsets[first[at], 0]), int(offsets[last[at], 1]), float(probs[at])) for at in best]
 
 
 def entail(pairs: Sequence[tuple[str, str]], model: str, device: str | None) -> Floats:

@@ -8,17 +8,20 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields
 from itertools import islice
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from semtemp._util.errors import SettingError
+from semtemp.answers.amounts import amount_at
 from semtemp.answers.candidates import check_text
-from semtemp.answers.claims import claims_of
+from semtemp.answers.finals import Final
+from semtemp.answers.finding import finals_of
+from semtemp.answers.formulas import MAX_LENGTH, renew_patience
 from semtemp.answers.judges import Judges
-from semtemp.answers.linking import group_claims
+from semtemp.answers.linking import leaders
+from semtemp.answers.markup import normalise, plain, without_reasoning
 from semtemp.answers.questions import analyse
-from semtemp.answers.words import normalise
 from semtemp.core.declaring import number, one_of, setting
 from semtemp.core.partition import Partition
 from semtemp.core.reasoning import split
@@ -31,6 +34,11 @@ THRESHOLDS = {"embedding": 0.85, "entailment": 0.5}
 MAX_CHARACTERS = 2000  # of a text that a model reads; about its 512 tokens
 MAX_TEXTS = 100_000
 MAX_DISTINCT = {"answer": 1000, "embedding": 5000, "entailment": 200}
+
+
+class Vote(NamedTuple):
+    label: int
+    answer: str | None  # the group's, in short. A text without one shares its label only with its copies.
 
 
 def _pattern(name: str, value: Any) -> Any:
@@ -86,8 +94,10 @@ class Grouping(Judges):
         changed = (f.name for f in fields(self) if getattr(self, f.name) != f.default and f.name != "device")
         return {name: getattr(self, name) for name in changed} | {"method": self.name}
 
-    def labels(self, texts: Sequence[str], question: str | None) -> list[int]:
-        """0 for the largest group, and so on. Nothing here sees the order of the texts."""
+    def votes(
+        self, texts: Sequence[str], question: str | None, cut_off: Set[str] = frozenset()
+    ) -> list[Vote]:
+        """Label 0 is the largest group, and so on. Nothing here sees the order of the texts."""
         counts = Counter(texts)
         if len(counts) > self.limit:
             raise ValueError(
@@ -95,46 +105,51 @@ class Grouping(Judges):
                 f"got {len(counts):,}; give fewer, or group by text or with extract"
             )
         distinct = sorted(counts, key=lambda text: (-counts[text], len(text), text))
-        keys = dict(zip(distinct, self._keys(distinct, counts, question), strict=True))
-        sizes: Counter[Hashable] = Counter()
+        found = dict(zip(distinct, self._found(distinct, counts, question, cut_off), strict=True))
+        keys = {text: one or Final((None, normalise(text)), "") for text, one in found.items()}
+        sizes: Counter[Final] = Counter()
         for text, key in keys.items():
             sizes[key] += counts[text]
-        ranks = {key: rank for rank, (key, _) in enumerate(sizes.most_common())}
-        return [ranks[keys[text]] for text in texts]
+        ranked = {key: Vote(rank, key.text) for rank, (key, _) in enumerate(sizes.most_common())}
+        return [ranked[keys[text]] if found[text] else Vote(ranked[keys[text]].label, None) for text in texts]
 
-    def _keys(self, texts: list[str], counts: Counter[str], question: str | None) -> Sequence[Hashable]:
+    def _found(
+        self, texts: list[str], counts: Counter[str], question: str | None, cut_off: Set[str]
+    ) -> Sequence[Final | None]:
+        """For each text, the answer that stands for its group."""
         if self.extract is not None:
-            return [_extracted(self.extract, text) for text in texts]
+            return [_extracted(self.extract, without_reasoning(text)) for text in texts]
         if self.name == "text":
-            return [normalise(text) for text in texts]
-        # Texts that differ only in case and punctuation are read once, in their commonest form.
-        shortened = [shorten(text) for text in texts]
+            return [Final((normalise(text),), text) for text in texts]
+        # Texts that differ only in their spacing and their last full stop are read once.
+        standing = [shorten(without_reasoning(text)) for text in texts]
         forms: dict[str, str] = {}
-        standing = [forms.setdefault(normalise(text), text) for text in shortened]
+        standing = [forms.setdefault(" ".join(text.split()).rstrip(".!"), text) for text in standing]
         weights: Counter[str] = Counter()
         for text, form in zip(texts, standing, strict=True):
             weights[form] += counts[text]
         read = [form for form, _ in weights.most_common() if form]
-        if len(read) > 1:
-            labels = (
-                self._by_answer(read, weights, question)
-                if self.name == "answer"
-                else self._by_leader(read, question)
-            )
+        if self.name == "answer":
+            whole = {form for text, form in zip(texts, standing, strict=True) if text not in cut_off}
+            finals = self._by_answer(read, weights, question, {*read} - whole)
         else:
-            labels = [0] * len(read)
-        found = dict(zip(read, labels, strict=True))
+            labels = self._by_leader(read, question) if len(read) > 1 else [0] * len(read)
+            finals = [Final((label,), read[label]) for label in labels]
+        found = dict(zip(read, finals, strict=True))
         return [found.get(form) for form in standing]
 
-    def _by_answer(self, texts: list[str], weights: Counter[str], prompt: str | None) -> list[int]:
+    def _by_answer(
+        self, texts: list[str], weights: Counter[str], prompt: str | None, cut_off: Set[str]
+    ) -> list[Final | None]:
         question = analyse(prompt)
-        claims = claims_of(texts, question, self)
-        support = Counter(
-            claim for text, claim in zip(texts, claims, strict=True) for _ in range(weights[text])
-        )
-        distinct = [claim for claim, _ in support.most_common()]
-        labels = dict(zip(distinct, group_claims(distinct, question.text, self), strict=True))
-        return [labels[claim] for claim in claims]
+        renew_patience()
+        finals = finals_of(texts, question, self, cut_off)
+        support: Counter[Final] = Counter()
+        for text, final in zip(texts, finals, strict=True):
+            if final:
+                support[final] += weights[text]
+        leader = leaders(dict(support.most_common()), question.text, self)
+        return [final and leader[final] for final in finals]
 
     def _by_leader(self, texts: list[str], prompt: str | None) -> list[int]:
         """The commonest text takes those that are close to it; then the commonest of the rest, and so on."""
@@ -160,13 +175,15 @@ class Grouping(Judges):
 def group(texts: Iterable[str], question: str | None = None, **grouping: Any) -> Partition:
     """Partition `texts` by meaning. Label 0 is the largest group, and their order changes nothing.
 
+    A text in which no answer is found joins only its copies.
+
     Args:
         texts: the answers.
         question: what they answer. With it, side remarks are told from the answer much better.
         method: "answer" (the default) compares what each text answers; "text" the texts without case and
             punctuation; "embedding" their sentence embeddings; "entailment" whether each entails the other.
         extract: in place of a method, a regular expression, whose last match is compared (or its groups),
-            or a function from a text to its answer. A text with no match, or None, joins only its copies.
+            or a function from a text to its answer. A text with no match, or None, has no answer.
         threshold: the least cosine for "embedding", or probability for "entailment".
         embedder, entailer, reader: other models, by hub name or folder.
         device: where the models run.
@@ -175,8 +192,8 @@ def group(texts: Iterable[str], question: str | None = None, **grouping: Any) ->
     listed = as_list(texts, "texts")
     for index, text in enumerate(listed):
         check_text(f"texts[{index}]", text)
-    answers = [split(text)[1] for text in listed]
-    return Partition(checked.labels(answers, check_question(question)), method=checked.name)
+    votes = checked.votes([split(text)[1] for text in listed], check_question(question))
+    return Partition([vote.label for vote in votes], method=checked.name)
 
 
 def check_question(question: str | None) -> str | None:
@@ -199,15 +216,25 @@ def shorten(text: str) -> str:
     return text if len(text) <= MAX_CHARACTERS else f"{text[:half]}\n{text[-half:]}"
 
 
-def _extracted(extract: Extract, text: str) -> Hashable:
+def _extracted(extract: Extract, text: str) -> Final | None:
     if callable(extract):
         value = extract(text)
-    else:
-        matches = list(re.finditer(extract, text))
-        parts = (matches[-1].groups() or [matches[-1][0]]) if matches else []
-        value = tuple(normalise(part) for part in parts if part) or None
-    if value is None:
-        return "nothing", normalise(text)
+        if not isinstance(value, str):
+            return None if value is None else Final((_hashable(value),), str(value))
+        return Final((_worth(value) or value,), value)
+    matches = list(re.finditer(extract, text))
+    parts = [part for part in ((matches[-1].groups() or [matches[-1][0]]) if matches else []) if part]
+    return Final(tuple(_worth(part) or normalise(part) for part in parts), " ".join(parts)) if parts else None
+
+
+def _worth(text: str) -> str | None:
+    """If the text is a number or a quantity, and nothing else."""
+    text = plain(text[: MAX_LENGTH + 1]).rstrip(".") if len(text) <= MAX_LENGTH else ""
+    found = amount_at(text, 0) if text else None
+    return found[0].worth() if found and found[1] == len(text) else None
+
+
+def _hashable(value: object) -> Hashable:
     try:
         hash(value)
     except TypeError:  # such as a list or an object from JSON

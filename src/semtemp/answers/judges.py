@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from semtemp._util.arrays import Floats, Integers
+from semtemp._util.arrays import Floats
 from semtemp.answers import embeddings, encoders
 from semtemp.core.declaring import Group, text
 
@@ -21,5 +21,5 @@ class Judges(Group):
     def entail(self, pairs: Sequence[tuple[str, str]]) -> Floats:
         return encoders.entail(pairs, self.entailer, self.device)
 
-    def read(self, question: str, texts: Sequence[str]) -> list[tuple[Integers, Floats, Floats]]:
+    def read(self, question: str, texts: Sequence[str]) -> list[list[encoders.Span]]:
         return encoders.read(question, texts, self.reader, self.device)

@@ -1,141 +1,171 @@
-"""A text's words, with what tells English answers apart: names, numbers and negation."""
+"""A text's words, with what tells answers apart: names, values, letters and denial."""
 
 import re
 import unicodedata
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from typing import Literal
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal, TypeAlias
 
-_TOKEN = re.compile(
-    r"(?P<number>(?:(?<![\w)])[-\u2212])?(?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![\w.])\.\d+)(?:[/:]\d+)?)"
-    r"(?:st|nd|rd|th)?|(?:[A-Z]\.){2,}|[^\W\d_][^\W_]*(?:['\u2019][^\W_]+)*(?:\+\+|#)?"
+from semtemp.answers import english
+from semtemp.answers.amounts import Amount, amount_at, in_digits
+
+# An "opener" starts a sentence, so its capital does not say whether it is a name.
+Kind: TypeAlias = Literal["name", "opener", "letter", "value", "month", "plain", "filler", "negation"]
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: each character counts as a word
+_WORD = re.compile(
+    rf"""[{_UNSPACED}]
+    | (?:[A-Z]\.){{2,}} (?![ ][A-Z][a-z])                                # U.S., but not J.K. Rowling
+    | [^\W\d_{_UNSPACED}] (?:[^\W_{_UNSPACED}] | [\u0300-\u036f\u0900-\u0963])*
+      (?:'[a-zA-Z]+)* (?:\+\+ | \# | (?<=[A-Z]) (?:\+ | -(?!\w)))?       # isn't, C++, O-
+    """,
+    re.VERBOSE,
 )
-_SENTENCE_END = re.compile(r"[.!?:][\"')*]*\s|\n")
-_CLAUSE_END = re.compile(r"[,;(\u2014]|\s[-\u2013]\s")
-_CLAUSE_START = re.compile(r"but|because|although|though|whereas|which|while|since")
-_ABBREVIATION = re.compile(r"[A-Z]|Mrs?|Ms|Dr|St|Mt")
-_NEGATION = re.compile(r"not|no|never|neither|nor|none|cannot|\w+n't")
-_FILLER = re.compile(
-    r"an?|the|this|that|these|those|it|its|i|me|my|we|our|you|your|he|him|his|she|her|they|them|their|there"
-    r"|here|am|is|are|was|were|be|been|being|do|does|did|has|have|had|having|can|could|will|would|shall"
-    r"|should|may|might|must|of|in|on|at|to|for|from|by|with|as|into|through|about|around|and|or|but|so|if"
-    r"|than|then|because|although|though|however|while|since|what|which|who|whom|whose|when|where|why|how"
-    r"|also|just|only|very|indeed|actually|really|certainly|definitely|probably|maybe|perhaps|typically"
-    r"|usually|generally|approximately|exactly|currently|well|sure|yes|ok|okay|oh|ah|think|believe|guess"
-    r"|answer|question|correct|called|known|named|located|situated|found|considered|let|sorry|according|unlike"
-)
-_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
-_SMALL = {word: n for n, word in enumerate(f"{_UNITS} sixteen seventeen eighteen nineteen".split())}
-_TENS = {"twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80}
-_SPELLED = _SMALL | _TENS | {"ninety": 90}
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_MEASURE = re.compile(
-    r"[- ]?(?:(?:\u00b0 ?|degrees? )(?:(?P<celsius>c(?:elsius|entigrade)?)|(?P<fahrenheit>f(?:ahrenheit)?))"
-    r"|(?P<kilometre>km|kilomet(?:er|re))|(?P<metre>m|met(?:er|re))|(?P<mile>mi|mile)|(?P<foot>ft|foot|feet)"
-    r"|(?P<kilogram>kg|kilo|kilogram)|(?P<gram>g|gram)|(?P<pound>lb|pound)"
-    r"|(?P<minute>min|minute)|(?P<hour>hr|hour)|(?P<day>day)|(?P<week>week)|(?P<month>month)|(?P<year>year))s?\b",
-    re.IGNORECASE,
-)
+_SENTENCE_END = re.compile(r"[.!?][\"')]*\s|[\n\u3002]")
+_CLAUSE_END = re.compile(r"[,;:()\[\]\u2014\u3001]|\s[-\u2013]\s")
+_STEP = re.compile(r"(?m)^[ #]*(?:\d\d?[.)] (?=.*\n)|Step \d+)|(?<=\n)[ #]*\d\d?[.)] ")
+_SPEAKING = re.compile(r"i|I('| (think|believe|guess|suppose|am|would|do|can|have|know))")
+_MONTHS = {name: month for month in english.MONTHS for name in (month, month[:3])} | {"sept": "september"}
 
 
 @dataclass(frozen=True)
 class Word:
     form: str  # without case, accents and plural; a number is in digits
-    # An "opener" starts a sentence, so its capital does not say whether it is a name.
-    kind: Literal["name", "opener", "number", "plain", "filler", "negation"]
+    kind: Kind
     start: int
     end: int
-    clause: int
+    amount: Amount | None = None
+    gap: str = ""  # the text between it and the word before
+    sentence: int = 0
+    clause: int = 0
+    is_denied: bool = False
+    is_aside: bool = False  # it stands in brackets, in a reason, or in someone else's view
 
     @property
     def is_content(self) -> bool:
         return self.kind not in ("filler", "negation")
 
+    @property
+    def is_capitalised(self) -> bool:
+        return self.kind in ("name", "opener", "letter")
 
-def normalise(text: str) -> str:
-    """The text without case, spacing and the punctuation of sentences. Signs and decimal points stay."""
-    text = unicodedata.normalize("NFKC", text).casefold()
-    text = re.sub(r"['\u2018\u2019]", "", text)
-    return " ".join(re.sub(r"[.,:](?!\d)|[;!?\"\u201c\u201d\u3002*`]", " ", text).split()) or text.strip()
+    @property
+    def is_year(self) -> bool:
+        return (
+            self.amount is not None
+            and len(self.form) == self.end - self.start == 4
+            and "1" < self.form < "21"
+        )
+
+    @property
+    def is_fact(self) -> bool:
+        return self.kind in ("name", "letter", "value", "month")
 
 
 def words_of(text: str) -> list[Word]:
+    """`text` is plain text. The numbers of a list's items are no words."""
+    text = _STEP.sub(lambda step: " " * len(step[0]), text)
     words: list[Word] = []
-    clause = 0
-    for found in _TOKEN.finditer(text):
-        written, before = found[0], text[words[-1].start : words[-1].end] if words else ""
-        gap = text[words[-1].end : found.start()] if words else "\n"
-        opens = bool(_SENTENCE_END.search(gap)) and not (gap == ". " and _ABBREVIATION.fullmatch(before))
-        clause += bool(opens or _CLAUSE_END.search(gap) or _CLAUSE_START.fullmatch(written))
-        plain = _without_accents(written.casefold()).replace("\u2019", "'").replace(".", "")
-        stem = plain.partition("'")[0] if re.search(r"'(s|d|m|ll|re|ve)$", plain) else plain
-        place = found.start(), found.end(), clause
-        if found["number"]:
-            words.append(Word(_digits(found["number"]), "number", *place))
-        elif stem in _SPELLED or stem in _SCALES:
-            words.append(Word(stem, "number", *place))
-        elif _NEGATION.fullmatch(plain):
-            words.append(Word("not", "negation", *place))
-        elif written == "A" and not re.match(r" \S", text[found.end() : found.end() + 2]):  # as an option
-            words.append(Word(stem, "name", *place))
-        elif _FILLER.fullmatch(stem) and (opens or written[0].islower() or stem in ("i", "the")):
-            words.append(Word(stem, "filler", *place))
-        elif written[0].islower():
-            words.append(Word(_singular(stem), "plain", *place))
-        else:
-            is_opener = opens and written[1:].islower()
-            words.append(Word(_singular(stem), "opener" if is_opener else "name", *place))
-    return _with_spelled_numbers(text, words)
-
-
-def unit_at(text: str, position: int) -> str | None:
-    """The common unit of measure that follows a number, in one spelling."""
-    found = _MEASURE.match(text, position)
-    return found and found.lastgroup
-
-
-def _without_accents(text: str) -> str:
-    return re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
-
-
-def _singular(word: str) -> str:
-    return re.sub(r"(?<=\w\w[^su])s$", "", word)
-
-
-def _digits(number: str) -> str:
-    number = number.replace(",", "").replace("\u2212", "-")
-    number = re.sub(r"^(-?)\.", r"\g<1>0.", number)
-    return number.rstrip("0").rstrip(".") if re.fullmatch(r"-?\d+\.\d+", number) else number
-
-
-def _with_spelled_numbers(text: str, words: list[Word]) -> list[Word]:
-    """Make one word in digits of "two hundred and six", and of "1.5 million"."""
-    merged: list[Word] = []
-    last, parts = None, list[Decimal]()  # the number being read, and its terms
-    for word in words:
-        if word.kind != "number" or re.search("[/:]", word.form):
-            merged.append(word)
+    at = sentence = clause = 0
+    while at < len(text):
+        before = words[-1] if words else None
+        if text[at].isspace() or not (word := _word_at(text, at, before)):
+            at += 1
             continue
-        gap = text[last.end : word.start] if last else ""
-        if word.form in _SCALES:
-            scale, goes_on = _SCALES[word.form], gap in (" ", "-")
-            parts = parts if goes_on else [Decimal(1)]
-            parts = [
-                *(p for p in parts if p > scale),
-                scale * sum((p for p in parts if p <= scale), Decimal()),
-            ]
-        else:
-            value = Decimal(_SPELLED.get(word.form, word.form))
-            room = (
-                100 if parts and parts[-1] >= 100 else 10 if parts and parts[-1] in range(20, 91, 10) else 0
-            )
-            joins = (" ", "-", " and ") if room == 100 else (" ", "-")
-            goes_on = word.form in _SPELLED and gap in joins and 0 < value < room
-            parts = [*parts, value] if goes_on else [value]
-        start = last.start if last and goes_on else word.start
-        while merged and merged[-1].start >= start:
-            merged.pop()
-        is_spelled = word.form in _SPELLED or word.form in _SCALES
-        last = replace(word, form=_digits(f"{sum(parts):f}") if is_spelled else word.form, start=start)
-        merged.append(last)
-    return merged
+        at, gap = word.end, text[before.end if before else 0 : word.start]
+        opens = not before or (bool(_SENTENCE_END.search(gap)) and not _is_shortened(words, gap, word))
+        if not word.amount:
+            word = _classified(text, word, opens or ":" in gap)
+        if (
+            word.form == "i"
+            and gap == " "
+            and before
+            and before.is_capitalised
+            and not _SPEAKING.match(text, word.start)
+        ):
+            word = replace(word, form="1", kind="name")  # Elizabeth I
+        contrasts = (
+            word.form == "not" and before and (before.is_fact or before.form == "and")
+        )  # "B and not A"
+        sentence += opens
+        clause += bool(opens or contrasts or _CLAUSE_END.search(gap) or word.form in english.CONJUNCTIONS)
+        words.append(replace(word, gap=gap, sentence=sentence, clause=clause))
+    return [word for some in clauses_of(_with_months(words)) for word in _with_stance(text, some)]
+
+
+def clauses_of(words: list[Word]) -> list[list[Word]]:
+    return [list(some) for _, some in groupby(words, attrgetter("clause"))]
+
+
+def _word_at(text: str, at: int, before: Word | None) -> Word | None:
+    subtracts = before and before.amount and not text[before.end : at].strip(" ") and text[at] in "m-\u2013"
+    if not subtracts and (found := amount_at(text, at)):
+        return Word(found[0].written, "value", at, found[1], found[0])
+    if not (written := _WORD.match(text, at)):
+        return None
+    letters = unicodedata.normalize("NFKD", written[0].casefold().replace(".", ""))
+    form, _, clitic = "".join(one for one in letters if not "\u0300" <= one <= "\u036f").partition("'")
+    if clitic not in ("", "s", "d", "m", "ll", "re", "ve"):
+        form = "not" if clitic == "t" else form + clitic
+    return Word(form, "plain", at, written.end())
+
+
+def _classified(text: str, word: Word, opens: bool) -> Word:
+    written, form = text[word.start : word.end], word.form
+    is_lower = not written[0].isupper() or (opens and not written[1:].isupper()) or form in ("i", "the")
+    if len(written) == 1 and "A" <= written <= "Z" and written != "I":
+        following = text[word.end : word.end + 20].split(" ")
+        is_article = written == "A" and opens and not following[0] and following[1:2] != []
+        is_article = is_article and following[1].strip(".,") not in english.FILLERS | {"seems", "-", "="}
+        return replace(word, kind="filler" if is_article else "letter")
+    if form in english.NEGATIONS and (is_lower or written.isupper()):
+        return replace(word, form="no" if form == "no" else "not", kind="negation")
+    if form in english.FILLERS and is_lower and written != "May":
+        return replace(word, kind="filler")
+    if written.isupper() and form in english.ROMAN:
+        return replace(word, form=str(english.ROMAN.index(form) + 1), kind="name")
+    if (digits := in_digits(form)) != form:
+        form = digits.rstrip("stndrh")
+    elif len(form) > 3 and form[-2] not in "su":
+        form = form.removesuffix("s")
+    return replace(
+        word, form=form, kind="plain" if not written[0].isupper() else "opener" if is_lower else "name"
+    )
+
+
+def _is_shortened(words: list[Word], gap: str, following: Word) -> bool:
+    """Whether a full stop ends no sentence. A single letter may be an initial, or an option."""
+    last = words[-1]
+    if gap.rstrip(" ") != ".":
+        return False
+    if last.kind != "letter":
+        return last.form in english.ABBREVIATIONS
+    in_name = len(following.form) == 1 or (len(words) > 1 and words[-2].is_capitalised)
+    return in_name and following.form not in english.FILLERS
+
+
+def _with_months(words: list[Word]) -> list[Word]:
+    return [
+        replace(word, form=_MONTHS[word.form], kind="month")
+        if word.form in _MONTHS
+        and word.is_content
+        and any(one.amount for one in words[max(0, at - 2) : at + 2])
+        else word
+        for at, word in enumerate(words)
+    ]
+
+
+def _with_stance(text: str, clause: list[Word]) -> list[Word]:
+    forms, before = {word.form for word in clause if word.kind != "name"}, text[: clause[0].start]
+    is_bracketed = before.rfind("(") > before.rfind(")") and not (
+        len(clause) == 1 and len(clause[0].form) == 1
+    )
+    is_aside = (
+        clause[0].form in english.ASIDES
+        or is_bracketed
+        or bool(forms & english.DISOWNING and len(clause) > 1)
+        or bool(forms & english.OTHERS and forms & english.OPINIONS)
+    )
+    is_denied = any(word.kind == "negation" for word in clause)
+    return [replace(word, is_denied=is_denied, is_aside=is_aside) for word in clause]

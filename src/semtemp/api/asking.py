@@ -10,8 +10,11 @@ from semtemp.answers.asking import Asking, Draw
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.choosing import Answer, Choosing
 from semtemp.answers.drawing import draw
+from semtemp.answers.grouping import Grouping
+from semtemp.answers.marking import accepted_answers, score
 from semtemp.answers.stored import Pools
 from semtemp.core.decoding import Decoding
+from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
 from semtemp.engine.requests import Request
 from semtemp.engine.running import Engine
@@ -61,6 +64,23 @@ def among(pools: Pools, choosing: Choosing, requests: Iterable[Request]) -> Iter
         except ValueError as error:
             raise ValueError(f"{request.prompt.where}: {error}") from error
         yield request, choosing.answer(candidates, labels, request.seed)
+
+
+@dataclass(frozen=True)
+class Marked:
+    """`right` and `draws_right` are None unless the prompt has accepted answers."""
+
+    answer: Answer
+    right: bool | None = None
+    draws_right: float | None = None
+
+
+def marked(answer: Answer, prompt: Prompt, grouping: Grouping) -> Marked:
+    try:
+        accepted = accepted_answers(prompt)
+    except ValueError:  # the field holds something else, and is only passed on
+        accepted = []
+    return Marked(answer, *(score(answer, accepted, prompt.text, grouping) if accepted else ()))
 
 
 def _tracked(drawing: Draw, requests: list[Request]) -> Iterator[tuple[Request, Candidate]]:

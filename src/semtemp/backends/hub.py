@@ -2,13 +2,17 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub import errors as hub
 from safetensors import SafetensorError
 
 from semtemp._util.errors import first_line
+
+CONFIGURATIONS = ("config.json", "adapter_config.json")
 
 
 class LoadingError(ValueError):
@@ -19,6 +23,7 @@ class LoadingError(ValueError):
 def loading(name: str, role: str = "the model") -> Iterator[None]:
     """Turn whatever transformers raises while reading model `name` into one line that names the cause."""
     try:
+        _check_reach(name)
         yield
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
         raise LoadingError(f"cannot load {role} {name!r}: {_cause(name, error)}") from error
@@ -55,3 +60,20 @@ def _cause(name: str, error: BaseException) -> str:
     if arose(hub.LocalEntryNotFoundError, hub.OfflineModeIsEnabled):
         return "it is not cached, and the hub cannot be reached; connect to the network, or name a folder"
     return first_line(error)
+
+
+def _check_reach(name: str) -> None:
+    """Ask once for a model that must be downloaded, since the hub's client would go on trying for minutes."""
+    if Path(name).exists() or constants.HF_HUB_OFFLINE:
+        return
+    with suppress(hub.HFValidationError):  # the loader names that cause
+        for known, file in product((name, f"sentence-transformers/{name}"), CONFIGURATIONS):
+            if isinstance(try_to_load_from_cache(known, file), str):
+                return
+    try:
+        get_hf_file_metadata(hf_hub_url(name, CONFIGURATIONS[0]), timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except (hub.HfHubHTTPError, hub.HFValidationError) as error:
+        if isinstance(error, hub.HfHubHTTPError) and error.response.status_code in (502, 503, 504):
+            raise hub.LocalEntryNotFoundError(name) from error
+    except Exception as error:  # the classes of network errors differ between the client's versions
+        raise hub.LocalEntryNotFoundError(name) from error

@@ -16,7 +16,7 @@ from semtemp.answers.choosing import Answer, Choosing
 from semtemp.answers.grouping import MAX_CHARACTERS, Grouping
 from semtemp.answers.judges import Judges
 from semtemp.answers.stored import Pools
-from semtemp.api.asking import Answering, Drawing, among
+from semtemp.api.asking import Answering, Drawing, Marked, among, marked
 from semtemp.api.batches import open_batch
 from semtemp.api.model import engine_of
 from semtemp.cli import options
@@ -37,6 +37,7 @@ DRAWING = Flags(
     },
 )
 DECODING = Flags(Decoding, without=["logprobs"], defaults={"max_tokens": DEFAULT_ANSWER_TOKENS})
+MARKS = "right", "draws_right"
 GROUPING = Flags(Grouping, defaults=Judges().given())
 
 
@@ -109,10 +110,15 @@ def ask(
     else:
         prompts, total = inputs.prompts(question), inputs.count()
 
-    def show(request: Request, answer: Answer, line: Record) -> None:
-        return (
-            print_json(line) if out.as_json else _show(request, answer, heading=total != 1, meanings=meanings)
-        )
+    shown: list[Record] = []
+
+    def show(request: Request, result: Marked, line: Record) -> None:
+        if result.right is not None:
+            shown.append({name: line[name] for name in MARKS})
+        if out.as_json:
+            print_json(line)
+        else:
+            _show(request, result.answer, heading=total != 1, meanings=meanings)
 
     with open_batch(out.output, seed) as batch, ExitStack() as stack:
         source: Record
@@ -132,21 +138,45 @@ def ask(
             source, answering = Drawing(asking, settings, decoding, total == 1).remote(remote)
         run = {"command": "ask", **choosing.as_json(), "seed": batch.seed, **source, **loading.recorded}
         requests = requests_for(prompts, 1, batch.seed)
-        batch.run("Asking", run, requests, total, partial(_noted, answering), _fields(), show, pools)
+        work = partial(_noted, answering, choosing.grouping)
+        batch.run("Asking", run, requests, total, work, _fields(), show, pools)
+        if (results := batch.results) is None:
+            _report_accuracy(shown, *MARKS)
+        else:
+            _report_accuracy(results.rows(), *map(results.name_for, MARKS))
 
 
-def _noted(answering: Answering, requests: Iterable[Request]) -> Iterator[tuple[Request, Answer]]:
+def _noted(
+    answering: Answering, grouping: Grouping, requests: Iterable[Request]
+) -> Iterator[tuple[Request, Marked]]:
     cut = 0
     for request, answer in answering(requests):
         cut += answer.cut_in_reasoning
-        yield request, answer
+        yield request, marked(answer, request.prompt, grouping)
     note_cut_reasoning(cut, "candidate")
 
 
-def _fields() -> dict[str, Callable[[Answer], object]]:
-    plain = {name: attrgetter(name) for name in ("abstained", *(one.name for one in fields(Answer)))}
-    del plain["cut_in_reasoning"]  # such a candidate is counted as empty and as cut off
-    return {**plain, "meanings": lambda answer: list(map(asdict, answer.meanings))}
+def _fields() -> dict[str, Callable[[Marked], object]]:
+    names = "abstained", *(one.name for one in fields(Answer))
+    found: dict[str, Callable[[Marked], object]] = {name: attrgetter(f"answer.{name}") for name in names}
+    del found["cut_in_reasoning"]  # such a candidate is counted as empty and as cut off
+    found["meanings"] = lambda result: list(map(asdict, result.answer.meanings))
+    return found | {name: attrgetter(name) for name in MARKS}
+
+
+def _report_accuracy(rows: Iterable[Record], right: str, draws_right: str) -> None:
+    """A table's rows hold text."""
+    scores = [
+        (str(row.get(right)).lower() == "true", float(row[draws_right]))
+        for row in rows
+        if row.get(draws_right) not in (None, "")
+    ]
+    if count := len(scores):
+        chosen, single = map(sum, zip(*scores, strict=True))
+        print(
+            f"Right: {chosen:,} of {count:,} ({chosen / count:.0%}). A single draw: {single / count:.0%}.",
+            file=sys.stderr,
+        )
 
 
 def _show(request: Request, answer: Answer, *, heading: bool, meanings: bool) -> None:
@@ -155,20 +185,20 @@ def _show(request: Request, answer: Answer, *, heading: bool, meanings: bool) ->
     if answer.text is not None:
         print(printable(answer.text))
     else:
-        cause = (
-            f"the largest share is {answer.confidence:.0%}" if answer.meanings else "every candidate is empty"
-        )
+        cause = "no candidate has one" if answer.unanswered else "every candidate is empty"
+        cause = f"the largest share is {answer.confidence:.0%}" if answer.meanings else cause
         print(f"No answer: {cause}.", file=sys.stdout if heading else sys.stderr)
     if meanings and answer.meanings:
         print()
         rows = (
-            [f"{one.share:.0%}", f"{one.probability:.0%}", len(one.wordings), one.text]
+            [f"{one.share:.0%}", f"{one.probability:.0%}", one.answer, len(one.wordings), one.text]
             for one in answer.meanings
         )
-        print_table(["share", "chance", "wordings", "likeliest wording"], rows)
+        print_table(["share", "chance", "answer", "wordings", "likeliest wording"], rows)
         print(f"Semantic entropy: {answer.entropy:.2f} nats, from {answer.candidates:,} candidates.")
     notes = {
         "empty, and left out": answer.empty,
+        "no answer found, and left out": answer.unanswered,
         "cut off at the limit of tokens": answer.cut_off,
         f"over {MAX_CHARACTERS:,} characters, and compared by start and end": answer.too_long,
     }

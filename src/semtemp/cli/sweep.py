@@ -117,7 +117,11 @@ def sweep(
     candidates = grid.read_grid(grid_file, partition) if grid_file else None
     prompts = islice(inputs.prompts(prompt), QUICK_PROMPTS if quick else None)
     planned = trials.trials_for(prompts, n or usual_n, seed)
-    check = checks.users_check(check_name) if check_name else checks.answer_check([t.prompt for t in planned])
+    check = (
+        checks.users_check(check_name)
+        if check_name
+        else checks.answer_check([t.prompt for t in planned], loading.device)
+    )
     quality = quality or ("success" if check else "repetition" if no_judge else "loss")
     goal = Goal(goal_name.lower(), quality.lower(), variety.lower(), floor)
     goal.check_measurable(check=check is not None, judge=not no_judge, reference=reference is not None)

@@ -9,7 +9,7 @@ from semtemp.answers.asking import DEFAULT_ANSWER_TOKENS, DEFAULT_CANDIDATES
 from semtemp.answers.candidates import Candidate
 from semtemp.answers.choosing import Choosing
 from semtemp.answers.drawing import draw
-from semtemp.answers.grouping import Grouping
+from semtemp.answers.grouping import Grouping, Vote
 from semtemp.apps.playground.controls import Controls, number_field, seed_field
 from semtemp.apps.playground.inputs import ANSWERS, BETWEEN, PLAIN, SEED, WITHIN, check_text
 from semtemp.apps.playground.runs import Work, awaited
@@ -32,7 +32,7 @@ class Pool:
     seed: int
     temperature: float
     candidates: list[Candidate]
-    labels: list[int]
+    labels: list[Vote]
     choosing_seed: int
 
 

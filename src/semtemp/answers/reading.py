@@ -1,0 +1,139 @@
+"""Which phrase of a reply answers the question, by the reader."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+from semtemp.answers.encoders import Span
+from semtemp.answers.finals import Final, Key, key_of, short_answer
+from semtemp.answers.judges import Judges
+from semtemp.answers.phrases import Phrase, is_fact, listed, phrases_of
+from semtemp.answers.questions import Question
+from semtemp.answers.replies import Reply
+
+MIN_CHANCE = 0.1  # of a phrase that the other replies can make the answer, as a share of the likeliest's
+OWN_WEIGHT = 0.1  # the support of a phrase that no other reply has
+_BARE = frozenset({"many", "when", "year", "date", "who"})  # such a question has no use for a unit
+
+
+def read(replies: list[Reply], question: Question, judges: Judges, are_apart: bool) -> list[Final | None]:
+    """The reader gives each phrase a chance, and where it is in doubt, the other replies tip the balance."""
+    places = [_Places(one, question) for one in replies]
+    unclear = [one for one in places if len(one.open) > 1]
+    spans = dict(zip(unclear, judges.read(question.text, [one.text for one in unclear]), strict=True))
+    chances = [one.chances(spans.get(one, [])) for one in places]
+    support: defaultdict[Key, float] = defaultdict(float)
+    for some in chances:
+        for final, chance in some.items():
+            support[final.key] += chance
+
+    def best(some: dict[Final, float]) -> Final | None:
+        least = (1 if are_apart or question.offers_choice else MIN_CHANCE) * max(some.values(), default=0)
+        scores = {one: p * (support[one.key] - p + OWN_WEIGHT) for one, p in some.items() if p >= least}
+        return max(scores, key=scores.__getitem__, default=None)
+
+    return [best(some) for some in chances]
+
+
+class _Places:
+    """The phrases of one reply. Those at the places in `open` could be its answer."""
+
+    def __init__(self, reply: Reply, question: Question) -> None:
+        self.text, self._question = reply.text, question
+        words = reply.words if question.is_negated else reply.asserted
+        first = next((word.sentence for word in words if word.is_content), 0)
+        self._words = [word for word in words if word.sentence == first or not reply.is_stated]
+        self._phrases = phrases = phrases_of(self._words)
+        self.open = [
+            at
+            for at, phrase in enumerate(phrases)
+            if any(word.form not in question.forms for word in phrase)
+            or (question.offers_choice and is_fact(phrase))
+        ]
+        if not self.open and question.offers_choice:
+            self.open = list(range(len(phrases)))
+        elif not self.open and phrases:
+            # "The capital of Singapore is Singapore", but not the question said back
+            keys = [key_of([phrase]) for phrase in phrases]
+            self.open = [len(phrases) - 1] if len(phrases) == 1 or keys[-1] in keys[:-1] else []
+        named = {a.start for a, b in pairwise(self._words) if "=" in b.gap}  # the F of "F = ma"
+        self.open = [at for at in self.open if phrases[at][-1].start not in named]
+        if question.kind == "number":
+            self.open = [at for at in self.open if any(word.amount for word in phrases[at])] or self.open
+        if self.open[:1] == [0] and self._stands_first():
+            self.open = [0]
+
+    def _stands_first(self) -> bool:
+        """As in "Lima. It lies on the coast", and in " blue, and ...", which goes on with the prompt."""
+        first, following = self._phrases[0], self._phrases[1:2]
+        if not following or self.text[: first[0].start].strip().lower() not in ("", "a", "an", "the"):
+            return False
+        after = self.text[first[-1].end : first[-1].end + 1]
+        return after == "." or (after == "," and first[0].kind == "plain")
+
+    def chances(self, spans: list[Span]) -> dict[Final, float]:
+        found: defaultdict[Final, float] = defaultdict(float)
+        for start, end, chance in spans:
+            overlap = (
+                start < self._phrases[at][-1].end and self._phrases[at][0].start < end for at in self.open
+            )
+            if inside := [at for at, holds in zip(self.open, overlap, strict=True) if holds]:
+                found[self._answer(inside)] += chance
+        if not found and self.open:
+            return {
+                self._answer(([at for at in self.open if is_fact(self._phrases[at])] or self.open)[:1]): 1
+            }
+        return {final: chance / sum(found.values()) for final, chance in found.items()}
+
+    def _answer(self, inside: list[int]) -> Final:
+        """The first name or value among these phrases that stands by itself; or else all of them."""
+        phrases, question = self._phrases, self._question
+        is_named = any(word.kind == "name" for at in inside for word in phrases[at])
+        for at in () if is_named else (inside[0] - 1, inside[0]):
+            if self._counts(at):
+                return short_answer(self.text, [phrases[at], phrases[at + 1][:1]], question)
+        if len(phrases) == 2 and phrases[0][-1].kind == "opener" and self._gap(0) == " ":
+            inside = (
+                [0, 1] if self.open == [0, 1] and not self.text[phrases[1][-1].end :].strip(".!") else inside
+            )
+        facts = [at for at in inside if is_fact(phrases[at]) and not self._is_part(at, inside)]
+        if not facts:
+            first, last = (listed(phrases, inside[side], self._words)[side] for side in (0, -1))
+            return short_answer(self.text, phrases[phrases.index(first) : phrases.index(last) + 1], question)
+        some = listed(phrases, facts[0], self._words)
+        return short_answer(self.text, some, question, self._rest(facts[0], inside) if len(some) == 1 else [])
+
+    def _gap(self, at: int) -> str:
+        """The text between a phrase and the next."""
+        is_inner = 0 <= at < len(self._phrases) - 1
+        return self.text[self._phrases[at][-1].end : self._phrases[at + 1][0].start] if is_inner else ""
+
+    def _counts(self, at: int) -> bool:
+        """As in "5 apples", and in "500 rubles", whose unit pint lacks."""
+        if self._gap(at) != " " or _BARE & self._question.forms:
+            return False
+        value, noun = self._phrases[at][0], self._phrases[at + 1][0]
+        is_bare = value.amount is not None and value.amount.unit is None and not value.is_year
+        return is_bare and noun.kind == "plain" and noun.form not in self._question.forms
+
+    def _is_part(self, at: int, inside: list[int]) -> bool:
+        """As in "Greek playwright" and "son of Zeus"."""
+        plain = [one for one in inside if not is_fact(self._phrases[one]) and self._question.kind != "number"]
+        return (at + 1 in plain and self._gap(at) == " ") or (at - 1 in plain and self._gap(at - 1) == " of ")
+
+    def _rest(self, at: int, inside: list[int]) -> Phrase:
+        """The names that go on with one, as in "Portland, Oregon" and "Gone with the Wind"."""
+        rest: Phrase = []
+        for here in range(at + 1, len(self._phrases) if self._question.kind != "number" else 0):
+            phrase, following = self._phrases[here], self._phrases[here + 1 : here + 2]
+            if self._gap(here - 1) == ", " and not rest and self._phrases[at][-1].is_capitalised:
+                ends_clause = not following or following[0][0].clause != phrase[0].clause
+                is_new = phrase[0].kind == "name" and phrase[0].form not in self._question.forms
+                return phrase if ends_clause and is_new else []
+            if (
+                here not in inside
+                or phrase[0].kind != "name"
+                or phrase[0].clause != self._phrases[at][0].clause
+            ):
+                break
+            rest += phrase
+        return rest
