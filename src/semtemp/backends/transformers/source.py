@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimodalLM, GenerationConfig
-from transformers.quantizers import AutoHfQuantizer
+from transformers.quantizers.auto import AutoHfQuantizer
 
 from semtemp._util.arrays import Floats
 from semtemp._util.errors import first_line, require
@@ -53,7 +53,7 @@ class Source:
 
     def module(self, device: torch.device, device_map: DeviceMap | None, dtype: torch.dtype | None) -> Any:
         # Quantised weights can't all be moved, so they are read where they will run.
-        placing = device_map or ({"": device} if self._quantisation else None)
+        placing = device_map or ({"": str(device)} if self._quantisation else None)
         module, report = self._read(dtype=dtype or "auto", device_map=placing, output_loading_info=True)
         if report["missing_keys"]:  # transformers would fill them with random numbers
             raise ValueError(f"it lacks weights that a causal model needs: {min(report['missing_keys'])}")

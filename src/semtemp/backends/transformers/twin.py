@@ -36,7 +36,7 @@ def twin_of(module: Any, attention: str | None = None) -> Any:
             weight: Any = twin.weight
             if type(weight) is nn.Parameter and weight.is_cpu and weight.dtype == torch.float32:
                 parts = weight.detach().unflatten(0, (_parts(len(weight), torch.get_num_threads()), -1))
-                product = _by_outputs if type(twin) is nn.Linear else _by_inputs
+                product: Callable[..., Tensor] = _by_outputs if type(twin) is nn.Linear else _by_inputs
                 vars(twin)["forward"] = partial(product, original.forward, parts, twin.bias)
         return twin
 

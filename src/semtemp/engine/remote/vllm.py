@@ -20,7 +20,7 @@ from semtemp.engine.remote.connection import (
 )
 from semtemp.engine.remote.replies import parted, template_fields
 from semtemp.engine.requests import Request
-from semtemp.engine.steps import Completion
+from semtemp.engine.steps import Completion, FinishReason
 from semtemp.integrations.vllm.arguments import REFUSAL, Arguments
 from semtemp.integrations.vllm.requests import kwargs_for
 from semtemp.integrations.vllm.served import listed_digests
@@ -96,7 +96,7 @@ class Server:
             longer = await self._choice(request, arguments, decoding, [])
             if (whole := parted(longer, prompt, chat, decoding)).reasoning is not None:
                 choice, reply = longer, whole
-        reason = "stop" if reply.text != reply.answer else choice.finish_reason
+        reason: FinishReason = "stop" if reply.text != reply.answer else choice.finish_reason
         return Completion(reply.text, choice.token_ids, reason, request, reasoning=reply.reasoning or None)
 
     async def _choice(
