@@ -8,6 +8,7 @@ from statistics import median
 
 import semtemp
 from benchmarks.processes import cost
+from benchmarks.records.checkpoints import quantised
 from benchmarks.records.tables import HELD_OUT, PROMPT, schema_of
 from benchmarks.timing import print_table
 from semtemp.api import recording
@@ -18,22 +19,25 @@ from semtemp.engine.requests import requests_for
 from semtemp.records.plan import plan_for
 from semtemp.records.schemas import Schema
 
-SIZES = (10_000, 100_000)
+SIZES, RECORDS = (10_000, 100_000), 48
 FEW_VALUES = {"type": "object", "properties": {"code": {"type": "string", "pattern": "^[a-z]{2}$"}}}
 
 
 def speed(name: str) -> None:
-    engine, schema = engine_of(semtemp.load(name, device="cpu")), Schema(schema_of(HELD_OUT[0]), whole=True)
-    rates = {False: [], True: []}
+    engine, schema = engine_of(quantised(name)), Schema(schema_of(HELD_OUT[0]), whole=True)
+    found = {False: [], True: []}
     for seed in range(4):
-        for vary, found in rates.items():
+        for vary, runs in found.items():
             plan = plan_for(schema, vary, (), None)
             drawing, start = recording.local(engine, plan, semtemp.Sampler(), Decoding()), time.perf_counter()
-            list(drawing.records(requests_for([Prompt(PROMPT)], 32, seed)))
-            found.append(drawing.tokens / (time.perf_counter() - start))
-    without, with_memory = (median(found[1:]) for found in rates.values())
-    row = [f"{without:.0f}", f"{with_memory:.0f}", with_memory / without]
-    print_table(f"{name}, tokens a second", ["without memory", "with it", "ratio"], [row])
+            list(drawing.records(requests_for([Prompt(PROMPT)], RECORDS, seed)))
+            seconds = time.perf_counter() - start
+            runs.append({"tokens": drawing.tokens / seconds, "records": RECORDS / seconds})
+    rows = []
+    for unit in "tokens", "records":
+        without, with_memory = (median(one[unit] for one in runs[1:]) for runs in found.values())
+        rows.append([unit, f"{without:.1f}", f"{with_memory:.1f}", with_memory / without])
+    print_table(name, ["a second", "without memory", "with it", "ratio"], rows)
 
 
 def scale() -> None:

@@ -27,7 +27,6 @@ WORDNET_KINDS = {  # a word, and the number of its file in WordNet
         ("writer", 18),
     ],
     "language": [("natural_language", 10)],
-    "plant": [("plant", 3)],
     "sport": [("sport", 4)],
 }
 OTHER_NAMES = {
@@ -53,31 +52,29 @@ class Lists:
             plain(one["name"]): code for code, one in places.get_countries().items()
         } | OTHER_NAMES
         self.states = {plain(one["name"]): code for code, one in places.get_us_states().items()}
-        self.regions_of: defaultdict[str, set[str]] = defaultdict(set)
+        self.states |= {code.lower(): code for code in self.states.values()}
+        self.countries_of: defaultdict[str, set[str]] = defaultdict(set)
         for city in places.get_cities().values():
-            regions = {city["countrycode"], f"{city['countrycode']}-{city['admin1code']}"}
             for name in {city["name"], city["name"].removesuffix(" City")}:
-                self.regions_of[plain(name)] |= regions
+                self.countries_of[plain(name)].add(city["countrycode"])
         self._valid = {kind: _under(wordnet, senses) for kind, senses in WORDNET_KINDS.items()} | {
             "first_name": _census("first:male") | _census("first:female"),
             "surname": _census("last"),
             "country": self.countries,
             "state": self.states,
-            "city": set(self.regions_of),
-            "town": set(self.regions_of),
+            "city": set(self.countries_of),
+            "town": set(self.countries_of),
         }
 
     def identity(self, field: str, value: str) -> str | None:
         """None for a value that is not valid."""
         key = plain(value)
         found = next((one for one in (key, key.removesuffix("s")) if one in self._valid[field]), None)
-        return self.countries[found] if found and field == "country" else found
+        return self._valid[field][found] if found and field in ("country", "state") else found
 
     def agree(self, record: dict[str, str]) -> bool:
-        """Whether its city lies in its country, or its town in its US state."""
-        if "country" in record:
-            return self.countries.get(plain(record["country"])) in self.regions_of[plain(record["city"])]
-        return f"US-{self.states.get(plain(record['state']))}" in self.regions_of[plain(record["town"])]
+        """Whether its city lies in its country."""
+        return self.countries.get(plain(record["country"])) in self.countries_of[plain(record["city"])]
 
 
 def _census(kind: str) -> set[str]:

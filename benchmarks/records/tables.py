@@ -49,17 +49,26 @@ def schema_of(fields: tuple[str, ...]) -> dict:
     return {"type": "object", "properties": properties}
 
 
-def draw(model: semtemp.Model, fields: tuple[str, ...], method: Method, seed: int, tokens: int = 0) -> dict:
-    """100 records, and then more until `tokens` are spent. Returns them with the tokens that they took."""
+def draw(
+    model: semtemp.Model,
+    fields: tuple[str, ...],
+    method: Method,
+    seed: int,
+    earlier: dict | None = None,
+    tokens: int = 0,
+) -> dict:
+    """100 records, or more than the `earlier` ones until `tokens` are spent, with the tokens that they took."""
     settings = dict(method.settings)
     vary = dict.fromkeys(fields, settings.pop("strength", 1)) if method.family == "memory" else False
     sampler = semtemp.Sampler(model.partition() if "token_temperature" in settings else None, **settings)
     plan = plan_for(Schema(schema_of(fields), whole=True), vary, (), None)
     decoding = Decoding(max_tokens=20 * len(fields), batch_size=BATCH)
     drawing, records = recording.local(engine_of(model), plan, sampler, decoding), []
+    if earlier:
+        drawing.tokens, records = earlier["tokens"], list(earlier["records"])
     while len(records) < RECORDS or drawing.tokens < tokens:
         is_listing = method.family == "listing"
-        n = min(BATCH if is_listing else RECORDS, max(1, RECORDS - len(records)))
+        n = min(BATCH if is_listing else RECORDS, RECORDS - len(records)) if len(records) < RECORDS else 4
         prompt = Prompt(_listing(records) if is_listing and records else PROMPT)
         requests = requests_for([prompt], n, seed * 1000 + len(records))
         records += [record for _, record in drawing.records(requests)]
@@ -77,6 +86,4 @@ def scores(lists: Lists, records: list[dict]) -> dict[str, dict[str, float]]:
     for name in records[0]:
         valid = [key for one in records if (key := lists.identity(name, one[name]))]
         found["different"][name], found["valid"][name] = len(set(valid)), len(valid) / len(records)
-    for name in records[0].keys() & {"city", "town"}:
-        found["agree"][name] = sum(map(lists.agree, records)) / len(records)
     return found

@@ -44,7 +44,7 @@ class _Attempt:
 
 
 class Drawing:
-    """`redrawn` counts the records that were drawn again, by cause, and `tokens` all that was written."""
+    """`redrawn` counts the records that were drawn again, by cause, and `tokens` all that was drawn."""
 
     def __init__(
         self, table: Table, backend: Backend, decoding: Decoding, decoder: Callable[[], Decoder]
@@ -81,6 +81,7 @@ class Drawing:
                     if step.job not in under_way or not (step.completion or under_way[step.job][1].repeated):
                         continue
                     attempt, rule = under_way.pop(step.job)
+                    self.tokens += rule.taken_back
                     if not step.completion:  # the rest of a record that repeats would be wasted
                         decoder.cancel(step.job)
                     cause, found = self._judge(step.completion, rule)

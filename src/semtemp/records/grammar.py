@@ -34,7 +34,7 @@ class Grammar:
     def rule(self, backend: Backend) -> "SchemaRule":
         if backend not in self._starts:
             self._starts[backend] = LLMatcher(_tokenizer_for(backend), self._source, log_level=0)
-        return SchemaRule(self._starts[backend].deep_copy(), min(backend.end_tokens))
+        return SchemaRule(self._starts[backend].deep_copy(), _tokenizer_for(backend), min(backend.end_tokens))
 
 
 class SchemaRule(Rule):
@@ -42,17 +42,32 @@ class SchemaRule(Rule):
 
     is_whole_answer = True
 
-    def __init__(self, matcher: LLMatcher, end_token: int) -> None:
-        self._matcher, self._end_token, self._taken = matcher, end_token, list[int]()
+    def __init__(self, matcher: LLMatcher, tokenizer: LLTokenizer, end_token: int) -> None:
+        self._matcher, self._tokenizer, self._end_token = matcher, tokenizer, end_token
+        self._taken = list[int]()
 
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
-        allowed = np.frombuffer(self._after(tokens).compute_logit_bias(), np.uint8)
-        self._check()
-        logits[allowed[: len(logits)] == 0] = -math.inf
+        if opening := self._up_to_a_string(tokens):
+            is_barred = np.arange(len(logits)) != opening[0]
+        else:
+            is_barred = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: len(logits)] == 0
+            self._check()
+        logits[is_barred] = -math.inf
 
     def forced(self, tokens: Sequence[int]) -> Sequence[int]:
-        ahead = [] if self._after(tokens).is_stopped() else self._matcher.compute_ff_tokens()
+        if self._after(tokens).is_stopped():
+            return [self._end_token]
+        ahead = self._up_to_a_string(tokens) or self._matcher.compute_ff_tokens()
         return ahead + [self._end_token] * self._after([*tokens, *ahead]).is_stopped()
+
+    def _up_to_a_string(self, tokens: Sequence[int]) -> list[int]:
+        """The forced tokens, if they end by opening a string.
+
+        llguidance leaves that quote to a step of its own, where one token could also begin or end the string
+        before a field's memory and temperature act on it.
+        """
+        ahead = self._after(tokens).compute_ff_bytes()
+        return self._tokenizer.tokenize_bytes(ahead) if ahead.endswith(b' "') else []
 
     def _after(self, tokens: Sequence[int]) -> LLMatcher:
         if tokens[: len(self._taken)] != self._taken:  # some were taken back

@@ -143,7 +143,8 @@ class Table:
         if (is_unique := name in plan.unique) or plan.vary.get(name):
             strict = is_unique or field.is_listed or not field.is_string
             spellings = Spellings.of(self._tokenizer, quoted=field.is_string, strict=strict)
-            memory = Memory(spellings, plan.vary.get(name) or 1.0, unique=is_unique)
+            told = f"{name} {field.told}" if field.is_string and not field.is_listed else None
+            memory = Memory(spellings, plan.vary.get(name) or 1.0, unique=is_unique, told=told)
         settings = self.sampler.settings
         if name in plan.field_temperatures:
             own = self._at(plan.field_temperatures[name])

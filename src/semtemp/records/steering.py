@@ -1,6 +1,7 @@
 """One record's way through its fields: each has its own temperature, and some have a memory."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 from semtemp._util.arrays import Floats
@@ -11,6 +12,7 @@ from semtemp.sampling.sampler import Sampler
 
 # A longer value is a text, of which only this opening is remembered, unless it must be unique.
 OPENING_TOKENS = 8
+MOST_RETAKES = 3  # of one value
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class FieldRule(Rule):
         self.learned: list[tuple[str, bytes, list[Choice]]] = []
         self.repeated: str | None = None
         self.has_run_out = False
+        self.taken_back = 0  # tokens, in all
+        self._length = self._start = self._retakes = 0  # `_start` tokens came before the first choice
+        self._cursor_at_start = self._cursor
 
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
         if memory := self.memory:
@@ -49,16 +54,28 @@ class FieldRule(Rule):
 
     def accept(self, token: int) -> None:
         if (memory := self.memory) and self._offered and self._choices is not None:
+            if not self._choices:
+                self._start, self._cursor_at_start = self._length, deepcopy(self._cursor)
+                self.has_run_out |= self._offered[1][token] >= FORBIDDEN / 10
             self._choices.append(memory.choice(bytes(self._cursor.value), token, *self._offered))
-            self.has_run_out |= len(self._choices) == 1 and self._offered[1][token] >= FORBIDDEN / 10
             memory.reserve(self._choices[-1])
-        self._offered = None
+        self._offered, self._length = None, self._length + 1
         for field, value in self._cursor.read(self._token_bytes[token]):
+            if self._takes_back(field, value):
+                return
             self._learn(field, value)
-            self._choices = []
+            self._choices, self._retakes = [], 0
         if (memory := self.memory) and not memory.unique and len(self._choices or ()) >= OPENING_TOKENS:
-            self._learn(self._cursor.field or "", bytes(self._cursor.value))
-            self._choices = None
+            opening = self._cursor.field or "", bytes(self._cursor.value)
+            if not self._takes_back(*opening):
+                self._learn(*opening)
+                self._choices = None
+
+    def retracted(self, prompt: Sequence[int], tokens: Sequence[int], is_last: bool) -> int:
+        return len(tokens) - self._length
+
+    def settled(self, prompt: Sequence[int], tokens: Sequence[int]) -> int:
+        return self._start if self._choices else len(tokens)
 
     def abandon(self) -> None:
         """The record ends early, so what it has begun is learned as it is."""
@@ -76,6 +93,17 @@ class FieldRule(Rule):
     @property
     def _treatment(self) -> Treatment | None:
         return self._treatments.get(self._cursor.field or "")
+
+    def _takes_back(self, field: str, value: bytes) -> bool:
+        memory = treatment.memory if (treatment := self._treatments.get(field)) else None
+        if not memory or not self._choices or self._retakes >= MOST_RETAKES:
+            return False
+        if not memory.reconsider(value, self._choices, is_short=len(self._choices) <= OPENING_TOKENS):
+            return False
+        self.taken_back += self._length - self._start
+        self._cursor, self._length, self._choices = self._cursor_at_start, self._start, []
+        self._retakes += 1
+        return True
 
     def _learn(self, field: str, value: bytes) -> None:
         if self._choices is not None and (treatment := self._treatments.get(field)) and treatment.memory:
