@@ -240,6 +240,39 @@ def test_the_cursor_follows_any_cut_of_a_text():
         assert [*cursor.read(text[:cut]), *cursor.read(text[cut:])] == expected
 
 
+def tokens_standing(table, tokenizer, text, unsure=b""):
+    """Write a record byte by byte, with a model that is unsure only of the bytes in `unsure`."""
+    rule, tokens = table.rule(), []
+    for byte in text:
+        logits = np.full(tokenizer.width, 0 if byte in unsure else -30, np.float32)
+        logits[token := tokenizer.token_bytes.index(bytes([byte]))] = 0
+        rule.apply([], tokens, logits)
+        rule.accept(token)
+        tokens.append(token)
+        if taken := rule.retracted([], tokens, False):
+            return text[: len(tokens) - taken]
+    return text
+
+
+@pytest.mark.parametrize(
+    ("value", "unsure"), [(b"", b""), (b"their pet", b""), (b"Dxq", b"xq")], ids=["empty", "echo", "unsure"]
+)
+def test_a_doubtful_value_is_taken_back_once(roomy, value, unsure):
+    table = drawing_of(roomy, of(pet={"type": "string", "description": "their pet"})).table
+    tokenizer, good, doubtful = engine_of(roomy).tokenizer, b'{"pet": "cow"}', b'{"pet": "%s"}' % value
+    assert tokens_standing(table, tokenizer, good) == good
+    assert tokens_standing(table, tokenizer, doubtful, unsure) == b'{"pet": "'
+    assert (
+        tokens_standing(table, tokenizer, doubtful, unsure) == doubtful
+    )  # it was chosen in spite of its cost
+
+
+def test_a_strings_opening_quote_is_forced(smollm):
+    backend = engine_of(smollm).backend
+    forced = Schema(PERSON, whole=True).rule(backend).forced([])
+    assert backend.tokenizer.decode(forced) == '{"first_name": "'
+
+
 def test_memory_makes_a_real_model_vary_also_after_a_restore(smollm):
     def different(records):
         return len({one["first_name"].lower() for one in records})

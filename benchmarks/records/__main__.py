@@ -13,7 +13,7 @@ PARTS = ("variety", "stories", "speed", "scale")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-parser.add_argument("--seeds", nargs=2, type=int, default=(2, 1), help="how many, for each model")
+parser.add_argument("--rounds", nargs=2, type=int, default=(2, 1), help="of each model; more take longer")
 parser.add_argument("--wordnet", type=Path, default=Path("/usr/share/wordnet"), help="WordNet 3.0's folder")
 parser.add_argument("--output", type=Path, default=cache_folder() / "benchmarks" / "records")
 given = parser.parse_args()
@@ -23,8 +23,8 @@ lists = Lists(given.wordnet)
 for part, module in ("variety", variety), ("stories", stories):
     if part in given.only:
         best = module.tune(MODELS[0], lists, given.output)
-        for model, seeds in zip(MODELS, given.seeds, strict=True):
-            module.report(model, lists, given.output, best, seeds)
+        for model, rounds in zip(MODELS, given.rounds, strict=True):
+            module.report(model, lists, given.output, best, rounds)
 if "speed" in given.only:
     cost.speed(MODELS[0])
 if "scale" in given.only:

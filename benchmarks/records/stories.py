@@ -4,13 +4,16 @@ import re
 from pathlib import Path
 
 import semtemp
-from benchmarks.records.checkpoints import kept, with_interval
+from benchmarks.records.checkpoints import kept, quantised, with_interval
 from benchmarks.records.lists import Lists
 from benchmarks.timing import print_table
 
-STORIES, SEEDS = 100, (1, 2, 3)
-TUNING = "Tell a story for children about a girl and her dog.", 24  # with the tokens of each story
-HELD_OUT = "Write a short story about a young inventor.", 48
+STORIES = 100
+TUNING = "Tell a story for children about a girl and her dog.", 12  # with the tokens of each story
+HELD_OUT = [
+    (f"Write a short story about {whom}.", 40)
+    for whom in ("a young inventor", "an old sailor", "a brave knight", "a shy teacher", "a lost astronaut")
+]
 OPENING = "Once upon a time, there was a"
 SETTINGS = [
     {"temperature": 1},
@@ -37,19 +40,25 @@ def scores(lists: Lists, texts: list[str]) -> dict[str, float]:
     return {"different": len(set(names) - {None}), "named": len(names) / len(texts), **shares}
 
 
-def report(name: str, lists: Lists, folder: Path) -> None:
-    model = semtemp.load(name, device="cpu")
+def trial(
+    name: str, lists: Lists, folder: Path, task: tuple[str, int], settings: dict, vary: str | None
+) -> dict[str, float]:
+    def make() -> list[str]:
+        chat = [{"role": "user", "content": task[0]}, {"role": "assistant", "content": OPENING}]
+        options = {"n": STORIES, "max_tokens": task[1], "vary": vary, "seed": 1, "batch_size": 50}
+        found = quantised(name).generate_many([chat], semtemp.Sampler(**settings), **options)
+        return [one.text for one in found]
 
-    def trial(task: tuple[str, int], settings: dict, vary: str | None, seed: int) -> dict[str, float]:
-        def make() -> list[str]:
-            chat = [{"role": "user", "content": task[0]}, {"role": "assistant", "content": OPENING}]
-            options = {"n": STORIES, "max_tokens": task[1], "vary": vary, "seed": seed, "batch_size": 50}
-            return [one.text for one in model.generate_many([chat], semtemp.Sampler(**settings), **options)]
+    return scores(lists, kept(folder, (name, task, settings, vary), make))
 
-        return scores(lists, kept(folder, (name, task, settings, vary, seed), make))
 
-    best = max(SETTINGS, key=lambda settings: trial(TUNING, settings, None, 0)["different"])
-    found = {vary: [trial(HELD_OUT, best, vary, seed) for seed in SEEDS] for vary in (None, "names")}
+def tune(name: str, lists: Lists, folder: Path) -> dict:
+    return max(SETTINGS, key=lambda one: trial(name, lists, folder, TUNING, one, None)["different"])
+
+
+def report(name: str, lists: Lists, folder: Path, best: dict, rounds: int) -> None:
+    tasks = HELD_OUT[: rounds + 1]
+    found = {vary: [trial(name, lists, folder, one, best, vary) for one in tasks] for vary in (None, "names")}
     rival = [one["different"] for one in found[None]]
     rows = [
         [

@@ -57,7 +57,7 @@ def draw(
     earlier: dict | None = None,
     tokens: int = 0,
 ) -> dict:
-    """100 records, or more than the `earlier` ones until `tokens` are spent, with the tokens that they took."""
+    """100 records, or the `earlier` ones and more until `tokens` are spent; and the tokens that they took."""
     settings = dict(method.settings)
     vary = dict.fromkeys(fields, settings.pop("strength", 1)) if method.family == "memory" else False
     sampler = semtemp.Sampler(model.partition() if "token_temperature" in settings else None, **settings)

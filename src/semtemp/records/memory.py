@@ -45,7 +45,7 @@ class Choice:
 
 
 class Memory:
-    """Its size grows with the different values alone. `told` describes a field whose values may be doubted."""
+    """Its size grows with the different values alone. Values are doubted only if a description is `told`."""
 
     def __init__(self, spellings: Spellings, strength: float, *, unique: bool, told: str | None) -> None:
         self.spellings, self.unique, self._strength = spellings, unique, strength
