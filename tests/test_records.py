@@ -255,7 +255,7 @@ def tokens_standing(table, tokenizer, text, unsure=b""):
 
 
 @pytest.mark.parametrize(
-    ("value", "unsure"), [(b"", b""), (b"their pet", b""), (b"Dxq", b"xq")], ids=["empty", "echo", "unsure"]
+    ("value", "unsure"), [(b"", b""), (b"pet", b""), (b"Dxq", b"xq")], ids=["empty", "echo", "unsure"]
 )
 def test_a_doubtful_value_is_taken_back_once(roomy, value, unsure):
     table = drawing_of(roomy, of(pet={"type": "string", "description": "their pet"})).table
