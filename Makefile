@@ -13,7 +13,7 @@ engine_python = PYTHONPATH="$(CURDIR)/src" PYTHONDONTWRITEBYTECODE= NUMBA_CACHE_
 
 .PHONY: demo test test-playground test-engines test-vllm test-llamacpp test-llama-server test-triton
 .PHONY: lint format wheel-check table
-.PHONY: bench bench-build bench-gpu bench-llamacpp bench-scale bench-serve bench-vllm
+.PHONY: bench bench-build bench-gpu bench-llamacpp bench-records bench-scale bench-serve bench-vllm
 
 demo: $(INSTALLED)
 	$(BIN)/semtemp generate "Once upon a time" --category-temperature 0.5 --token-temperature 1.0
@@ -70,6 +70,10 @@ bench-gpu: $(INSTALLED)
 bench-llamacpp: $(INSTALLED)
 	$(BIN)/python -m benchmarks.llamacpp
 	$(BIN)/python -m benchmarks.gguf
+
+# Needs WordNet 3.0, such as Debian's wordnet-base.
+bench-records: $(INSTALLED)
+	$(BIN)/python -m benchmarks.records
 
 bench-scale: $(INSTALLED)
 	$(BIN)/python -m benchmarks.scale

@@ -90,7 +90,7 @@ class Loop:
         """One more token for each job in the batch whose prompt has been read."""
         with self.sequences.turn():
             if self._waiting and not self._has_begun:
-                self.sequences.prefixes.begin_run(next(iter(self._waiting.values())))
+                self.sequences.prefixes.begin_run(np.array(next(iter(self._waiting)).prompt))
                 self._has_begun = True
             self._admit()
             self._read_chunk()
