@@ -33,6 +33,42 @@ def test_each_help_has_an_example_that_parses(cli, path):
         assert_parses(line)
 
 
+def sections_of(help_text):
+    """The first word of each entry, under its heading."""
+    found = re.findall(r"^(\S.*):\n((?:  .*\n)+)", help_text, re.MULTILINE)
+    return {heading: re.findall(r"^  (\S+)", entries, re.MULTILINE) for heading, entries in found}
+
+
+def test_the_help_leads_with_the_jobs(cli):
+    text = cli("--help").stdout
+    jobs, *others, _ = sections_of(text).values()
+    assert (
+        jobs == ["records", "serve", "ask", "generate"] == [line.split()[1] for line in semtemp_lines(text)]
+    )
+    assert sorted(sum(others, jobs)) == sorted(path[0] for path in COMMANDS if len(path) == 1)
+    for line in semtemp_lines(text):
+        assert_parses(line)
+
+
+@pytest.mark.parametrize("path", LEAVES, ids=" ".join)
+def test_each_flag_is_listed_once_in_a_short_section(cli, path):
+    sections = sections_of(cli(*path, "--help").stdout)
+    sections.pop("Arguments", None)
+    flags = [one.opts[0] for one in LEAVES[path].params if one.param_type_name == "option"]
+    assert sorted(flag for listed in sections.values() for flag in listed) == sorted([*flags, "--help"])
+    assert max(map(len, sections.values())) <= 16
+
+
+def test_flags_are_under_their_subjects_as_plain_text(cli):
+    text = cli("ask", "--help").stdout
+    section_of = {flag: heading for heading, flags in sections_of(text).items() for flag in flags}
+    assert section_of["--model"] == section_of["--dtype"] == section_of["--server"] == "Model"
+    assert section_of["--temperature"] == section_of["--top-p"] != section_of["--category-temperature"]
+    assert section_of["--ban-file"] == section_of["--dry-base"] != section_of["--top-p"]
+    assert text.isascii()
+    assert "[default: if the model has one]" in " ".join(text.split())
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, semtemp.cli; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

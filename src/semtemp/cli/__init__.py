@@ -8,21 +8,34 @@ from typing import Annotated
 import typer
 
 from semtemp.cli import ask, explain, generate, lstm, partition, playground, records, reproduce, serve, sweep
+from semtemp.cli.sections import Command, Commands
 from semtemp.cli.terminal import printable
 
+JOBS, TUNING, EXPERIMENTS = "What you can do", "Choosing settings", "Experiments"
+
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
-app.command()(generate.generate)
-app.command()(records.records)
-app.command()(ask.ask)
-app.command()(explain.explain)
-app.command()(sweep.sweep)
-app.command()(serve.serve)
-app.command()(playground.playground)
-app.add_typer(partition.app, name="partition")
-app.add_typer(lstm.app, name="lstm")
-app.add_typer(reproduce.app, name="reproduce")
+for section, command, summary in [
+    (JOBS, records.records, "Make a table of varied records that fit your schema."),
+    (JOBS, serve.serve, "Run a chat server that speaks OpenAI's API."),
+    (JOBS, ask.ask, "Answer a question by a vote among several replies."),
+    (JOBS, generate.generate, "Generate text from a prompt or a file of prompts."),
+    (TUNING, playground.playground, "Try the two temperatures in a browser."),
+    (TUNING, explain.explain, "Show what each temperature does to the next token."),
+    (TUNING, sweep.sweep, "Find the best settings for your model and task."),
+]:
+    app.command(cls=Command, rich_help_panel=section, short_help=summary)(command)
+for section, name, group, summary in [
+    (TUNING, "partition", partition.app, "Build, show and score the categories of tokens."),
+    (EXPERIMENTS, "reproduce", reproduce.app, "Run the experiments behind the method."),
+    (EXPERIMENTS, "lstm", lstm.app, "Train and evaluate the LSTM that they use."),
+]:
+    app.add_typer(group, name=name, rich_help_panel=section, short_help=summary)
 
 
 def _print_version(asked: bool) -> None:
@@ -37,11 +50,16 @@ def semtemp(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Sample from language models with one temperature between categories of tokens and one within.
+    """Make varied tables, serve chat, vote on answers and generate text with a language model.
+
+    `semtemp COMMAND --help` lists a command's flags.
 
     \b
-    Example:
-      semtemp generate "Once upon a time" --category-temperature 0.5 --token-temperature 1.0
+    Examples:
+      semtemp records "Make up a customer." --schema customer.json -n 100 --output customers.csv
+      semtemp serve --preset fiction
+      semtemp ask "What is the capital of Peru?" --category-temperature 0
+      semtemp generate "Once upon a time" --category-temperature 0.5
     """
 
 

@@ -22,6 +22,7 @@ from semtemp.api.model import engine_of
 from semtemp.cli import options
 from semtemp.cli.flags import Flags, with_flags
 from semtemp.cli.inputs import Inputs
+from semtemp.cli.sections import MODEL
 from semtemp.cli.terminal import note_cut_reasoning, print_json, print_table, printable
 from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
@@ -38,7 +39,7 @@ DRAWING = Flags(
 )
 DECODING = Flags(Decoding, without=["logprobs"], defaults={"max_tokens": DEFAULT_ANSWER_TOKENS})
 MARKS = "right", "draws_right"
-GROUPING = Flags(Grouping, defaults=Judges().given())
+GROUPING = Flags(Grouping, defaults=Judges().given(), section="Grouping the candidates by meaning")
 
 
 @with_flags
@@ -58,12 +59,18 @@ def ask(
     ] = None,
     model_name: options.ModelOrServed = None,
     server_url: Annotated[
-        str | None, Option("--server", metavar="URL", help="Use an OpenAI-compatible server.")
+        str | None,
+        Option("--server", metavar="URL", help="Use an OpenAI-compatible server.", rich_help_panel=MODEL),
     ] = None,
     key_variable: Annotated[
-        str, Option(metavar="NAME", help="The environment variable that holds the server's key.")
+        str,
+        Option(
+            metavar="NAME",
+            help="The environment variable that holds the server's key.",
+            rich_help_panel=MODEL,
+        ),
     ] = DEFAULT_KEY_VARIABLE,
-    choosing: Annotated[Choosing, Flags(Choosing)],
+    choosing: Annotated[Choosing, Flags(Choosing, section="Choosing the answer")],
     meanings: Annotated[
         bool, Option("--meanings", help="Show the meanings, their shares and the entropy.")
     ] = False,

@@ -17,6 +17,7 @@ from typer import Option
 
 from semtemp._util.errors import SettingError
 from semtemp.cli.phrases import with_file
+from semtemp.cli.sections import OF_SETTING
 from semtemp.core.declaring import Group, Setting, declared
 
 
@@ -32,6 +33,7 @@ class Flags:
     without: Collection[str] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
     helps: Mapping[str, str] = field(default_factory=dict)
+    section: str | None = None  # of the help, in place of each setting's usual one
 
     @property
     def settings(self) -> dict[str, Setting]:
@@ -46,10 +48,11 @@ class Flags:
                 default, text = None, text + (f" [default: {default}]" if default else "")
             names = [one.flag] if one.flag else []
             kind = list[str] if get_origin(one.kind) is dict else one.kind
-            option = Option(*names, metavar=one.metavar, help=text)
+            section = self.section or OF_SETTING.get(name)
+            option = Option(*names, metavar=one.metavar, help=text, rich_help_panel=section)
             found.append(_keyword(name, Annotated[kind | None, option], default))
             if one.file_help:
-                option = Option(metavar="FILE", help=one.file_help)
+                option = Option(metavar="FILE", help=one.file_help, rich_help_panel=section)
                 found.append(_keyword(f"{name}_file", Annotated[Path | None, option], None))
         return found
 

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from semtemp.cli.flags import Bundle
+from semtemp.cli.sections import PROMPTS
 from semtemp.core.prompts import Prompt
 from semtemp.runs.items import Format
 from semtemp.runs.prompts import count_prompts, read_prompts
@@ -25,15 +26,24 @@ class Inputs(Bundle):
             "--prompts",
             metavar="FILE",
             help="Text with a prompt a line, or JSON or CSV with 'prompt' or 'messages'; '-' is a pipe.",
+            rich_help_panel=PROMPTS,
         ),
     ] = None
     prompts_format: Annotated[
         Format | None,
-        Option(case_sensitive=False, help="The file's format, if its name and start don't show it."),
+        Option(
+            case_sensitive=False,
+            help="The file's format, if its name and start don't show it.",
+            rich_help_panel=PROMPTS,
+        ),
     ] = None
     template: Annotated[
         str | None,
-        Option(metavar="TEXT", help="Make each prompt from its fields, as in 'Write about {topic}.'"),
+        Option(
+            metavar="TEXT",
+            help="Make each prompt from its fields, as in 'Write about {topic}.'",
+            rich_help_panel=PROMPTS,
+        ),
     ] = None
 
     def prompts(self, text: str | None) -> Iterator[Prompt]:

@@ -10,6 +10,7 @@ from typer import Argument, Option, Typer
 
 from semtemp.article.recipes import DEFAULT_VOCABULARY_SIZE, MAX_SEED, MAX_VOCABULARY_SIZE, RECIPES
 from semtemp.cli import options
+from semtemp.cli.sections import MODEL, OUTPUT, Command
 from semtemp.cli.terminal import print_json, print_table, printable
 
 if TYPE_CHECKING:
@@ -30,14 +31,21 @@ DATA_HELP = "A folder with train, valid and test text, one text file, or 'ptb' t
 ModelData = Annotated[
     str | None, Argument(metavar="DATA", help=f"{DATA_HELP} [default: the model's own]", show_default=False)
 ]
-ModelFolder = Annotated[Path, Option("--model", metavar="DIR", help="A folder from `semtemp lstm train`.")]
+ModelFolder = Annotated[
+    Path, Option("--model", metavar="DIR", help="A folder from `semtemp lstm train`.", rich_help_panel=MODEL)
+]
 Seed = Annotated[int, Option(metavar="S", min=0, max=MAX_SEED, help="The same seed gives the same result.")]
 
 
-@app.command()
+@app.command(cls=Command)
 def train(
     data: Annotated[str, Argument(metavar="DATA", help=DATA_HELP)],
-    output: Annotated[Path, Option(metavar="DIR", help="The model's folder; the same command resumes it.")],
+    output: Annotated[
+        Path,
+        Option(
+            metavar="DIR", help="The model's folder; the same command resumes it.", rich_help_panel=OUTPUT
+        ),
+    ],
     size: Annotated[str, Option(metavar="NAME", help=", ".join(RECIPES))] = "small",
     vocabulary_size: Annotated[
         int, Option(metavar="N", min=3, max=MAX_VOCABULARY_SIZE, help="Rarer words become <unk>.")
@@ -82,7 +90,7 @@ def train(
         _print_perplexities(open_lstm(output, device), corpus, ["test"], as_json)
 
 
-@app.command("eval")
+@app.command("eval", cls=Command)
 def evaluate(
     folder: ModelFolder, data: ModelData = None, device: options.Device = None, as_json: options.Json = False
 ) -> None:

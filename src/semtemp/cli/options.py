@@ -10,6 +10,7 @@ from typer import Option
 from semtemp.api.model import Model, load, partition_for
 from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli.flags import Bundle, Flags
+from semtemp.cli.sections import MODEL, OUTPUT, SAMPLING
 from semtemp.cli.terminal import printable
 from semtemp.core.lexicon import KINDS
 from semtemp.core.partition import Partition
@@ -19,38 +20,66 @@ from semtemp.partitioning.listing import categories_of
 from semtemp.sampling.sampler import Sampler
 
 _MODEL_HELP = "A hub name, a folder or a GGUF file."
-ModelName = Annotated[str, Option("--model", metavar="M", help=_MODEL_HELP)]
+ModelName = Annotated[str, Option("--model", metavar="M", help=_MODEL_HELP, rich_help_panel=MODEL)]
 ModelOrServed = Annotated[
     str | None,
-    Option("--model", metavar="M", help=f"{_MODEL_HELP} [default: {DEFAULT_MODEL}, or the server's]"),
+    Option(
+        "--model",
+        metavar="M",
+        help=f"{_MODEL_HELP} [default: {DEFAULT_MODEL}, or the server's]",
+        rich_help_panel=MODEL,
+    ),
 ]
 PluginServer = Annotated[
-    str | None, Option("--server", metavar="URL", help="Use `semtemp serve`, or vLLM with semtemp's plugin.")
+    str | None,
+    Option(
+        "--server",
+        metavar="URL",
+        help="Use `semtemp serve`, or vLLM with semtemp's plugin.",
+        rich_help_panel=MODEL,
+    ),
 ]
 Device = Annotated[
-    str | None, Option(metavar="D", help="Such as cpu or cuda. [default: a GPU if there is one]")
+    str | None,
+    Option(metavar="D", help="Such as cpu or cuda. [default: a GPU if there is one]", rich_help_panel=MODEL),
 ]
-TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run code that comes with the model.")]
+TrustRemoteCode = Annotated[
+    bool, Option("--trust-remote-code", help="Run code that comes with the model.", rich_help_panel=MODEL)
+]
 PartitionFile = Annotated[
     Path | None,
-    Option("--partition", metavar="FILE", help="A partition file. [default: the built-in categories]"),
+    Option(
+        "--partition",
+        metavar="FILE",
+        help="A partition file. [default: the built-in categories]",
+        rich_help_panel=SAMPLING,
+    ),
 ]
 SamplerFlags = Annotated[dict[str, Any], Flags(Settings)]
 Seed = Annotated[int | None, Option(metavar="S", min=0, help="Makes the result repeatable.")]
-Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the result as PNG, SVG or PDF.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Draw the result as PNG, SVG or PDF.", rich_help_panel=OUTPUT)
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.", rich_help_panel=OUTPUT)]
 
 
 @dataclass(frozen=True)
 class Loading(Bundle):
     device: Device = None
     device_map: Annotated[
-        str | None, Option(metavar="MAP", help="auto spreads a large model over the GPUs, then the memory.")
+        str | None,
+        Option(
+            metavar="MAP",
+            help="auto spreads a large model over the GPUs, then the memory.",
+            rich_help_panel=MODEL,
+        ),
     ] = None
     dtype: Annotated[
         str | None,
         Option(
-            metavar="TYPE", help="float32, bfloat16 or float16. [default: float32 on a CPU, else as stored]"
+            metavar="TYPE",
+            help="float32, bfloat16 or float16. [default: float32 on a CPU, else as stored]",
+            rich_help_panel=MODEL,
         ),
     ] = None
     trust_remote_code: TrustRemoteCode = False
@@ -73,6 +102,7 @@ class Sampling(Bundle):
             "--preset",
             metavar="NAME",
             help=f"Settings that the flags below then change: {', '.join(PRESETS)}.",
+            rich_help_panel=SAMPLING,
         ),
     ] = None
     partition_file: PartitionFile = None
@@ -106,7 +136,12 @@ class Sampling(Bundle):
 class Output(Bundle):
     as_json: Json = False
     output: Annotated[
-        Path | None, Option(metavar="FILE", help="Write JSON Lines here; the same command resumes it.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Write JSON Lines or a .csv here; the same command resumes it.",
+            rich_help_panel=OUTPUT,
+        ),
     ] = None
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
 from semtemp.cli.flags import with_flags
 from semtemp.cli.partition_score import score
+from semtemp.cli.sections import MODEL, OUTPUT, Command
 from semtemp.cli.terminal import print_json, print_table, printable
 from semtemp.core.partition import Partition, replace
 from semtemp.partitioning import methods
@@ -28,11 +29,13 @@ app = Typer(
 )
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flags
 def build(
     *,
-    output: Annotated[Path, Option(metavar="FILE", help="Where to write the partition.")],
+    output: Annotated[
+        Path, Option(metavar="FILE", help="Where to write the partition.", rich_help_panel=OUTPUT)
+    ],
     model_name: options.ModelName = DEFAULT_MODEL,
     method: Annotated[str, Option(metavar="NAME", help=", ".join(methods.METHODS))] = methods.LEARNED,
     categories: Annotated[int | None, Option(metavar="K", help="[default: the method's own]")] = None,
@@ -75,14 +78,20 @@ def build(
     print(printable(f"Wrote {output}: {_summary(partition)}"), file=sys.stderr)
 
 
-@app.command()
+@app.command(cls=Command)
 def show(
     file: Annotated[
         Path | None, Argument(metavar="FILE", help="A partition file.", show_default=False)
     ] = None,
     partition_file: options.PartitionFile = None,
     model_name: Annotated[
-        str | None, Option("--model", metavar="M", help=f"[default: the file's own, or {DEFAULT_MODEL}]")
+        str | None,
+        Option(
+            "--model",
+            metavar="M",
+            help=f"[default: the file's own, or {DEFAULT_MODEL}]",
+            rich_help_panel=MODEL,
+        ),
     ] = None,
     words: Annotated[
         list[str] | None, Option("--word", metavar="WORD", help="Show only this word's category. Repeatable.")
@@ -120,7 +129,7 @@ def show(
     )
 
 
-app.command()(score)
+app.command(cls=Command)(score)
 
 
 def _summary(partition: Partition) -> str:

@@ -12,6 +12,7 @@ from semtemp.api.model import engine_of
 from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
 from semtemp.cli.flags import with_flags
+from semtemp.cli.sections import MODEL
 from semtemp.cli.terminal import print_json, print_table
 from semtemp.core.partition import Partition
 from semtemp.partitioning import scoring
@@ -28,7 +29,12 @@ def score(
     ] = None,
     model_name: Annotated[
         str | None,
-        Option("--model", metavar="M", help=f"[default: the first file's own, or {DEFAULT_MODEL}]"),
+        Option(
+            "--model",
+            metavar="M",
+            help=f"[default: the first file's own, or {DEFAULT_MODEL}]",
+            rich_help_panel=MODEL,
+        ),
     ] = None,
     text: Annotated[
         Path | None, Option(metavar="FILE", help="Score on this text. [default: the model's own samples]")

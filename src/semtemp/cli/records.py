@@ -15,6 +15,7 @@ from semtemp.api.model import engine_of
 from semtemp.cli import options
 from semtemp.cli.flags import Flags, numbers_by_name, with_flags
 from semtemp.cli.inputs import Inputs, PromptText
+from semtemp.cli.sections import MODEL
 from semtemp.cli.terminal import print_json, print_table, printable
 from semtemp.core.declaring import declared
 from semtemp.core.decoding import DEFAULT_RECORD_TOKENS, Decoding, Formatting
@@ -60,11 +61,16 @@ def records(
     ] = None,
     model_name: options.ModelOrServed = None,
     server_url: Annotated[
-        str | None, Option("--server", metavar="URL", help="Draw on vLLM or on `semtemp serve`.")
+        str | None,
+        Option("--server", metavar="URL", help="Draw on vLLM or on `semtemp serve`.", rich_help_panel=MODEL),
     ] = None,
     tokenizer: Annotated[
         str | None,
-        Option(metavar="M", help="With a server: a model with its tokenizer. [default: the served one]"),
+        Option(
+            metavar="M",
+            help="With a server: a model with its tokenizer. [default: the served one]",
+            rich_help_panel=MODEL,
+        ),
     ] = None,
     sampling: options.Sampling,
     changes: options.SamplerFlags,

@@ -16,6 +16,7 @@ from semtemp.article.measures import Row
 from semtemp.cli import options
 from semtemp.cli.flags import with_flags
 from semtemp.cli.lstm import DATA_HELP, ModelData, ModelFolder, Seed, open_lstm
+from semtemp.cli.sections import OUTPUT, Command
 from semtemp.cli.terminal import print_json, print_table, printable
 
 app = Typer(
@@ -31,7 +32,7 @@ app = Typer(
 _INTERVALS = "In brackets: 95% intervals."
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flags
 def softmax(
     probs: Annotated[
@@ -76,7 +77,7 @@ def softmax(
         figures.softmax(plot, z, rows)
 
 
-@app.command()
+@app.command(cls=Command)
 def weekday(seed: Seed = 0, plot: options.Plot = None, as_json: options.Json = False) -> None:
     """Train a model that knows the day 70% of the time, and see how often each decoder says so.
 
@@ -95,7 +96,7 @@ def weekday(seed: Seed = 0, plot: options.Plot = None, as_json: options.Json = F
         figures.weekday(plot, rows)
 
 
-@app.command()
+@app.command(cls=Command)
 def alias(
     data: Annotated[
         str | None,
@@ -105,7 +106,12 @@ def alias(
         int | None, Option(metavar="N", min=1, help="Of each training. [default: 1 on DATA]")
     ] = None,
     output: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the two models here; the same command resumes them.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Keep the two models here; the same command resumes them.",
+            rich_help_panel=OUTPUT,
+        ),
     ] = None,
     seed: Seed = 0,
     device: options.Device = None,
@@ -130,7 +136,7 @@ def alias(
         figures.alias(plot, rows)
 
 
-@app.command()
+@app.command(cls=Command)
 def ptb(
     folder: ModelFolder,
     data: ModelData = None,

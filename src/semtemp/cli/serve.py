@@ -14,12 +14,14 @@ from semtemp.backends import DEFAULT_MODEL
 from semtemp.cli import options
 from semtemp.cli.flags import Flags, with_flags
 from semtemp.cli.listening import LOOPBACK, leave_interrupted, listen
+from semtemp.cli.sections import MODEL
 from semtemp.cli.terminal import printable
 from semtemp.core.decoding import Decoding
 from semtemp.core.partition import Partition
 
 DEFAULT_PORT = 8000
 KEY_VARIABLE = "SEMTEMP_API_KEY"
+ACCESS = "Address and access"
 DECODING = Flags(
     Decoding,
     without=["chat", "logprobs"],
@@ -42,16 +44,30 @@ def serve(
         ),
     ] = None,
     *,
-    model_name: Annotated[str | None, Option("--model", metavar="M", help="The same as MODEL.")] = None,
-    host: Annotated[str, Option(metavar="H", help="The address to listen on; 0.0.0.0 is all.")] = LOOPBACK,
+    model_name: Annotated[
+        str | None, Option("--model", metavar="M", help="The same as MODEL.", rich_help_panel=MODEL)
+    ] = None,
+    host: Annotated[
+        str, Option(metavar="H", help="The address to listen on; 0.0.0.0 is all.", rich_help_panel=ACCESS)
+    ] = LOOPBACK,
     port: Annotated[
-        int, Option(metavar="P", min=0, max=65535, help="The port; 0 is any free one.")
+        int,
+        Option(metavar="P", min=0, max=65535, help="The port; 0 is any free one.", rich_help_panel=ACCESS),
     ] = DEFAULT_PORT,
     api_key: Annotated[
-        str | None, Option(metavar="KEY", envvar=KEY_VARIABLE, help="Answer only those who send this key.")
+        str | None,
+        Option(
+            metavar="KEY",
+            envvar=KEY_VARIABLE,
+            help="Answer only those who send this key.",
+            rich_help_panel=ACCESS,
+        ),
     ] = None,
     allow_origin: Annotated[
-        list[str] | None, Option(metavar="URL", help="Let this site's pages use the server. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="URL", help="Let this site's pages use the server. Repeatable.", rich_help_panel=ACCESS
+        ),
     ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="FIELD", help="Drop this field from every request. Repeatable.")
@@ -61,7 +77,12 @@ def serve(
     ] = limits.DEFAULT_QUEUE,
     context_length: Annotated[
         int | None,
-        Option(metavar="N", min=2, help="The most tokens in a prompt and its reply. [default: the model's]"),
+        Option(
+            metavar="N",
+            min=2,
+            help="The most tokens in a prompt and its reply. [default: the model's]",
+            rich_help_panel=MODEL,
+        ),
     ] = None,
     sampling: options.Sampling,
     changes: options.SamplerFlags,

@@ -14,6 +14,7 @@ from semtemp.api.model import engine_of
 from semtemp.cli import options
 from semtemp.cli.flags import Flags, with_flags
 from semtemp.cli.inputs import Inputs, PromptText
+from semtemp.cli.sections import OUTPUT
 from semtemp.cli.terminal import print_json, print_table, printable
 from semtemp.core.decoding import Decoding
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # Samples of each prompt, and tokens of each sample.
 USUAL_SIZE, QUICK_SIZE = (4, 48), (2, 12)
 QUICK_PROMPTS = 16
+GOAL = "Goal and measures"
 DECODING = Flags(
     Decoding,
     without=["logprobs"],
@@ -39,7 +41,10 @@ def sweep(
     *,
     inputs: Inputs,
     output: Annotated[
-        Path, Option(metavar="DIR", help="For the samples and the report; a sweep resumes it.")
+        Path,
+        Option(
+            metavar="DIR", help="For the samples and the report; a sweep resumes it.", rich_help_panel=OUTPUT
+        ),
     ],
     model_name: options.ModelOrServed = None,
     server_url: options.PluginServer = None,
@@ -53,34 +58,64 @@ def sweep(
     ] = False,
     goal_name: Annotated[
         str,
-        Option("--goal", metavar="GOAL", help="The most 'variety', the best 'quality', or the 'closest'."),
+        Option(
+            "--goal",
+            metavar="GOAL",
+            help="The most 'variety', the best 'quality', or the 'closest'.",
+            rich_help_panel=GOAL,
+        ),
     ] = "variety",
     floor: Annotated[
         float | None,
         Option(
-            metavar="X", help="The worst that the other measure may be. [default: the first family's median]"
+            metavar="X",
+            help="The worst that the other measure may be. [default: the first family's median]",
+            rich_help_panel=GOAL,
         ),
     ] = None,
     quality: Annotated[
-        str | None, Option(metavar="NAME", help="success, loss or repetition. [default: the first there is]")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="success, loss or repetition. [default: the first there is]",
+            rich_help_panel=GOAL,
+        ),
     ] = None,
     variety: Annotated[
-        str, Option(metavar="NAME", help="distinct, self-bleu, vendi, names or answers.")
+        str,
+        Option(metavar="NAME", help="distinct, self-bleu, vendi, names or answers.", rich_help_panel=GOAL),
     ] = "distinct",
     reference: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Texts as they should be, one a line, or JSON Lines with 'text'."),
+        Option(
+            metavar="FILE",
+            help="Texts as they should be, one a line, or JSON Lines with 'text'.",
+            rich_help_panel=GOAL,
+        ),
     ] = None,
     check_name: Annotated[
-        str | None, Option("--check", metavar="FILE.py:FUNCTION", help="Says whether a sample succeeds.")
+        str | None,
+        Option(
+            "--check",
+            metavar="FILE.py:FUNCTION",
+            help="Says whether a sample succeeds.",
+            rich_help_panel=GOAL,
+        ),
     ] = None,
     judge_name: Annotated[
         str | None,
-        Option("--judge", metavar="M", help="The model whose loss is measured. [default: the model]"),
+        Option(
+            "--judge",
+            metavar="M",
+            help="The model whose loss is measured. [default: the model]",
+            rich_help_panel=GOAL,
+        ),
     ] = None,
-    no_judge: Annotated[bool, Option("--no-judge", help="Measure no loss, which halves the work.")] = False,
+    no_judge: Annotated[
+        bool, Option("--no-judge", help="Measure no loss, which halves the work.", rich_help_panel=GOAL)
+    ] = False,
     embedder: Annotated[
-        str, Option(metavar="M", help="The model for sentence embeddings.")
+        str, Option(metavar="M", help="The model for sentence embeddings.", rich_help_panel=GOAL)
     ] = DEFAULT_EMBEDDER,
     n: Annotated[
         int | None,
