@@ -116,12 +116,21 @@ def test_a_pydantic_model_gives_instances_that_pass_its_own_checks(roomy):
         (of(a=matching("(?=a)b")), "look"),
         (of(a=matching("(")), "regex"),
         ({"name": "string"}, "no JSON Schema"),
+        (of(a={"type": "number", "minimum": math.nan}), "NaN is not a finite number"),
         (7, "give a dict"),
     ],
 )
 def test_a_schema_that_cannot_be_enforced_is_refused_at_the_start(roomy, schema, cause):
     with pytest.raises(ValueError, match=cause):
         roomy.records("Go", schema)
+
+
+def test_a_schema_file_may_write_160_point_0_and_is_told_the_line_of_a_fault(tmp_path):
+    (path := tmp_path / "schema.json").write_text('{"type": "string",\n"maxLength": 160.0}')
+    assert json.dumps(Schema(path).definition["maxLength"]) == "160"
+    path.write_text('{"type": "string",\n"maxLength": 160,}')
+    with pytest.raises(ValueError, match="line 2"):
+        Schema(path)
 
 
 @pytest.mark.parametrize("keyword", ["$ref", "$dynamicRef"])

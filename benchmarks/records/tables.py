@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import semtemp
 from benchmarks.records.lists import Lists
+from semtemp._util.errors import SettingError
 from semtemp.api import recording
 from semtemp.api.model import engine_of
 from semtemp.core.decoding import Decoding
@@ -71,7 +72,11 @@ def draw(
         n = min(BATCH if is_listing else RECORDS, RECORDS - len(records)) if len(records) < RECORDS else 4
         prompt = Prompt(_listing(records) if is_listing and records else PROMPT)
         requests = requests_for([prompt], n, seed * 1000 + len(records))
-        records += [record for _, record in drawing.records(requests)]
+        try:
+            for _, record in drawing.records(requests):
+                records.append(record)
+        except SettingError:  # a hot sampler never ended one, which then counts as invalid
+            records.append(dict.fromkeys(fields, ""))
     return {"records": records, "tokens": drawing.tokens}
 
 

@@ -65,7 +65,8 @@ class Memory:
             costs[np.fromiter(known, np.int64)] = np.fromiter(known.values(), np.float32)
         if self._uses.get(key):
             costs[CLOSING] = max(costs[CLOSING], self._cost(self._uses[key]))
-        return (costs / self._weight(key))[self.spellings.classes]
+        costs /= self._weight(key)
+        return costs[self.spellings.classes]
 
     def choice(self, value: bytes, token: int, logits: Floats, costs: Floats) -> Choice:
         """What there is to remember of drawing `token` after `value`, from `logits` less `costs`."""

@@ -95,7 +95,13 @@ def _definition(source: Any, where: str) -> dict[str, Any]:
     definition = parse_json(text, where, f"write a JSON Schema, such as {EXAMPLE}")
     if not isinstance(definition, dict) or (definition and not _says_something(definition)):
         raise ValueError(f"{reprlib.repr(definition)} is no JSON Schema; write one such as {EXAMPLE}")
-    return definition
+    # To JSON Schema 160.0 is an integer, but not to llguidance.
+    plain: dict[str, Any] = json.loads(text, parse_float=_whole_if_so, parse_constant=_finite)
+    return plain
+
+
+def _whole_if_so(text: str) -> float:
+    return int(number) if (number := _finite(text)).is_integer() and abs(number) < 2**53 else number
 
 
 def _says_something(definition: dict[str, Any]) -> bool:
@@ -141,5 +147,5 @@ def _narrowed(definition: dict[str, Any], whole: bool) -> dict[str, Any]:
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is too large a number")
+        raise ValueError(f"{text} is not a finite number")
     return number

@@ -20,7 +20,10 @@ def parse_json(text: str, where: str, fix: str) -> Any:
     except RecursionError:
         raise _too_deep(where) from None
     except ValueError as error:
-        cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+        cause = str(error)
+        if isinstance(error, json.JSONDecodeError):
+            line = f"line {error.lineno}, " if "\n" in text.rstrip() else ""
+            cause = f"{error.msg}, {line}column {error.colno}"
         raise ValueError(f"{where}: not valid JSON ({cause}); {fix}") from None
     return _shallow(value, where)
 
