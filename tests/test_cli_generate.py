@@ -43,7 +43,7 @@ def test_help_imports_no_torch():
     imported = {line.split()[-1] for line in result.stderr.splitlines()}
     assert b"semtemp.cli.generate" in imported
     assert not imported & {b"torch", b"transformers", b"numba"}
-    assert b"Example:" in result.stdout
+    assert b"Examples:" in result.stdout
 
 
 def test_streamed_text_equals_the_json(cli):
