@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from semtemp import Partition, Sampler
-from semtemp.answers.choosing import Choosing
+from semtemp.answers.grouping import Grouping, Vote
 from semtemp.apps.playground import tabulating
 from semtemp.apps.playground.tabulating import Order
 from semtemp.apps.playground.workbench import SCORED_CONTEXTS
@@ -56,6 +56,12 @@ def partition(partition_file):
 @pytest.fixture
 def defaults(partition):
     return Sampler(temperature=0.5), Sampler(partition, category_temperature=0.5)
+
+
+@pytest.fixture
+def one_meaning(monkeypatch):
+    """No two answers of a model with random weights really mean the same."""
+    monkeypatch.setattr(Grouping, "votes", lambda _, texts, *more: [Vote(0, "the same")] * len(texts))
 
 
 def test_the_weekdays_work_while_the_model_loads(visit, gates, model, partition):
@@ -308,9 +314,7 @@ def test_meanings_are_drawn_once_and_weighed_by_the_sliders(visit, gates, model)
     expect(page.locator("#meanings .lead")).to_contain_text(question)
 
 
-def test_every_wording_can_be_opened_and_the_chosen_one_is_marked(visit, monkeypatch):
-    # No two answers of a model with random weights mean the same.
-    monkeypatch.setattr(Choosing, "labels", lambda _, some, question: [0 for one in some if one.text.strip()])
+def test_every_wording_can_be_opened_and_the_chosen_one_is_marked(visit, one_meaning):
     page = visit()
     seed_of(page, "Ask")
     fill(page, Seed=4, Answers=9)
@@ -393,8 +397,7 @@ def test_the_code_is_that_of_the_text_on_screen(visit, gates):
 
 
 @pytest.mark.parametrize(("width", "theme"), [(320, "light"), (1280, "dark")])
-def test_every_tab_meets_wcag_aa(visit, monkeypatch, width, theme):
-    monkeypatch.setattr(Choosing, "labels", lambda _, some, question: [0 for one in some if one.text.strip()])
+def test_every_tab_meets_wcag_aa(visit, one_meaning, width, theme):
     page = visit(width=width, theme=theme)
     assert ("dark" in (page.get_attribute("body", "class") or "")) == (theme == "dark")
     fill(page, Prompt=STORY)
