@@ -1,8 +1,10 @@
 """What the built-in categories cost: for a wide vocabulary, and in a first command with empty caches."""
 
+import json
 import os
 import tempfile
 import time
+from pathlib import Path
 
 from tokenizers import Tokenizer, models
 
@@ -13,8 +15,8 @@ from semtemp.core.builtin import table
 
 WIDTH = 262_144
 SPACE_MARKS = {"byte-level BPE": "Ġ", "SentencePiece": "▁"}
-# Both texts must run to the same length.
-COMMAND = ["generate", "Once upon a time", "--max-tokens", 40, "--seed", 1]
+TOKENS = 40  # few, so that the start-up counts for much
+COMMAND = ["generate", "Once upon a time", "--max-tokens", TOKENS, "--seed", 1]
 SAMPLERS = [["--temperature", 1], ["--category-temperature", 0.5, "--token-temperature", 1]]
 ROUNDS = 2
 
@@ -46,9 +48,12 @@ def for_tokenizer_seconds(space_mark: str) -> list[float]:
 def first_command_seconds(flags: list[object]) -> float:
     with tempfile.TemporaryDirectory() as empty:
         os.environ |= {"SEMTEMP_CACHE": empty, "NUMBA_CACHE_DIR": empty}
-        start = time.perf_counter()
-        cost(*COMMAND, *flags)
-        return time.perf_counter() - start
+        start, output = time.perf_counter(), Path(empty) / "text.jsonl"
+        cost(*COMMAND, *flags, "--output", output)
+        seconds = time.perf_counter() - start
+        if len(json.loads(output.read_text(encoding="utf-8"))["token_ids"]) != TOKENS:
+            raise SystemExit("a text ended early, so the times do not compare; choose another seed")
+        return seconds
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def test_a_person_recognises_the_categories(request, name):
     for kind, words in KINDS.items():
         assert {partition.name_of(partition.find(word)) for word in words.split()} == {kind}
     assert len({partition.find(word) for word in ("Monday", "sugar", "obey", "city", "dog", "the")}) == 6
-    assert np.delete(np.bincount(partition.labels), list(partition.names.values())).max() <= 250
+    assert np.delete(np.bincount(partition.labels), list(partition.names.values())).max() <= 200
     assert tokenizer.backend.eos_token_id in partition.members(partition.names["end"])
     assert partition == Partition.for_tokenizer(tokenizer.backend)
     assert partition.vocabulary.texts == tokenizer.vocabulary.texts

@@ -13,9 +13,9 @@ from tools.table.grouping import Recipe, fitted
 from tools.table.rounds import CONTEXTS_PER_ROUND, measure_round
 from tools.table.writing import as_json, categories_from
 
-# gpt2 and SmolLM2-360M-Instruct are left out, to report on.
+# EleutherAI/pythia-160m is left out, to report on.
 MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
-ROUNDS = 4
+ROUNDS = 2
 EDITION = 1
 
 

@@ -4,34 +4,39 @@
 size, its tokens are written alike, and a token or a category joins only one that is near in meaning.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+from sklearn.metrics import euclidean_distances
+from sklearn.preprocessing import normalize
 
 from semtemp._util.arrays import Floats, Integers
 from semtemp._util.progress import progress
 from semtemp.partitioning import likeness
-from semtemp.partitioning.learned import MEASURED_SHARE, nearest_centres
+from semtemp.partitioning.learned import MEASURED_SHARE
 from semtemp.partitioning.measuring import Measurements
 from semtemp.partitioning.regrouping import Contexts, Limits, move_units
 from semtemp.partitioning.scoring import pooled_entropy
 
 FITTING_STEPS = 1000
+SPARE = 500  # categories that start empty, for texts that fit nowhere
 ALONE = -1
 
 
 @dataclass(frozen=True)
 class Recipe:
-    tokens_per_cluster: int = 12  # at the start
-    largest: int = 250
-    least_cosine: float = 0.25  # of a token's meaning and its category's, or of two categories'
+    largest: int = 200
+    # Nearness is the cosine of two texts' meanings, less this much of the distance between their futures.
+    future_weight: float = 0.2
+    first_nearness: float = 0.2  # the mean over pairs, for the clusters that the score starts from
+    least_cosine: float = 0.07  # the mean over pairs, for a text or a category to join another
     largest_radius: float = 0.45  # beyond it a token is like nothing else, as the first half of a word is
-    meaning_weight: float = 1.5
     first_price: float = 0.2
     price_step: float = 0.02
     most_steps: int = 20
-    wanted_pooled: float = 0.21
+    wanted_pooled: float = 0.2
     inertia: float = 0.02
 
 
@@ -64,14 +69,13 @@ def grouped(
 ) -> Integers:
     """A label for each text, or ALONE. `listed` has the labels that are given, and ALONE for the rest."""
     mass = np.bincount(contexts.candidates.ravel(), contexts.probs.ravel(), len(texts))
+    meanings = _evened(meanings, mass)
     radii, spots = likeness.radii_and_spots(places)
     is_text = np.array([text is not None for text in texts])
     free = np.flatnonzero(is_text & (listed == ALONE) & (mass > 0) & (radii < recipe.largest_radius))
     shapes = np.unique([shape_of(texts[row] or "") for row in free], return_inverse=True)[1]
-    points = np.hstack([spots[free], radii[free, None], meanings[free] * recipe.meaning_weight])
-
-    own = _clusters(points, shapes, mass[free] ** 0.25, recipe.tokens_per_cluster)
-    count = 2 * (own.max() + 1)  # half of them empty, for tokens that fit nowhere
+    own = _clusters(meanings[free], spots[free], shapes, recipe)
+    count = own.max() + 1 + SPARE
     labels = count + np.where(listed == ALONE, listed.max() + 1 + np.arange(len(texts)), listed)
     labels[free] = own
     mover = _Mover(contexts, free, meanings[free], shapes, mass[free] ** 0.25, count, recipe)
@@ -89,13 +93,22 @@ def grouped(
     return np.where(is_listed, listed, np.where(is_shared, listed.max() + 1 + labels, ALONE))
 
 
-def _clusters(points: Floats, shapes: Integers, weights: Floats, size: int) -> Integers:
-    labels = np.zeros(len(points), np.int64)
-    for shape in np.unique(shapes):
-        own = shapes == shape
-        labels[own] = (
-            labels.max() + 1 + nearest_centres(points[own], weights[own], math.ceil(own.sum() / size), 0)
-        )
+def _evened(meanings: Floats, mass: Floats) -> Floats:
+    """Whitened with more weight on common texts, or those would be near each other for being common."""
+    weights = (np.sqrt(mass) / np.sqrt(mass).sum()).astype(np.float32)
+    centred = meanings - weights @ meanings
+    variances, axes = np.linalg.eigh((centred * weights[:, None]).T @ centred)
+    return normalize(centred @ (axes / np.sqrt(variances.clip(variances[-1] * 1e-3))))
+
+
+def _clusters(meanings: Floats, spots: Floats, shapes: Integers, recipe: Recipe) -> Integers:
+    """By average linkage, among the texts of each shape."""
+    labels = np.arange(len(shapes))
+    for shape in np.flatnonzero(np.bincount(shapes) > 1):
+        own = np.flatnonzero(shapes == shape)
+        apart = 1 - meanings[own] @ meanings[own].T + recipe.future_weight * euclidean_distances(spots[own])
+        tree = linkage(squareform(apart.clip(0), checks=False), "average")
+        labels[own] = labels.max() + fcluster(tree, 1 - recipe.first_nearness, "distance")
     return np.unique(labels, return_inverse=True)[1]
 
 
@@ -122,7 +135,8 @@ class _Mover:
         """A text that is far from the rest of its category stands alone."""
         own = labels[self.free]
         rest = self._sums(labels)[own] - self.meanings * self.weights[:, None]
-        is_far = (rest * self.meanings).sum(1) < self.recipe.least_cosine * np.linalg.norm(rest, axis=1)
+        others = np.bincount(own, self.weights)[own] - self.weights
+        is_far = (rest * self.meanings).sum(1) < self.recipe.least_cosine * others
         labels = labels.copy()
         labels[self.free[is_far]] = labels.max() + 1 + np.arange(is_far.sum())
         return labels
@@ -144,7 +158,9 @@ class _Mover:
         return sums
 
     def _centres(self, labels: Integers) -> tuple[Floats, Integers]:
-        """Each category's meaning, of length 1, and its shape."""
+        """Each category's mean meaning, and its shape."""
         sums, shapes = self._sums(labels), np.full(self.count, ALONE)
         shapes[labels[self.free]] = self.shapes
-        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9), shapes
+        return sums / np.bincount(labels[self.free], self.weights, self.count).clip(1e-9)[:, None].astype(
+            sums.dtype
+        ), shapes
