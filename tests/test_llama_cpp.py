@@ -98,6 +98,20 @@ def test_llama_cpp_draws_from_the_samplers_distribution(llama, partition):
     assert chisquare(observed[expected > 0], expected[expected > 0]).pvalue > 1e-3
 
 
+def test_penalties_and_dry_give_what_our_own_loop_gives(llama, path):
+    prompt, model, texts = "1. I was a sailor, I was a sailor, 1. I was a", load(path), set()
+    for protect in None, []:
+        sampler = Sampler(temperature=0, dry_multiplier=3, presence_penalty=4, protect=protect)
+        texts.add(
+            text := llama(prompt, **generate_kwargs(sampler, llama, max_tokens=10))["choices"][0]["text"]
+        )
+        assert text == model.generate(prompt, sampler, max_tokens=10, chat=False).text
+        assert not text.startswith(" sailor")
+    assert len(texts) == 2
+    with pytest.raises(ValueError, match="ban needs an engine"):
+        generate_kwargs(sampler, llama, ban="delve")
+
+
 def test_the_seed_is_llama_cpps(llama, partition):
     sampler = Sampler(partition, category_temperature=1.5)
     first, again, other = (text_of(llama, sampler, max_tokens=5, seed=seed) for seed in (1, 1, 2))
@@ -144,7 +158,7 @@ def test_refusals_come_at_construction(llama, partition):
 def test_a_grammar_needs_a_sampler_that_masks_nothing(llama, partition):
     grammar = llama_cpp.LlamaGrammar.from_string('root ::= " yes" | " no"')
     assert text_of(llama, Sampler(partition, category_temperature=0.5), grammar=grammar) in (" yes", " no")
-    for settings in GREEDY, {"top_p": 0.9}:
+    for settings in GREEDY, {"top_p": 0.9}, {"top_n_sigma": 1}:
         with pytest.raises(ValueError, match="grammar acts after the sampler"):
             generate_kwargs(Sampler(partition, **settings), llama, grammar=grammar)
 

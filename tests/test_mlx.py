@@ -101,6 +101,37 @@ def test_batches_and_a_draft_model(loaded, tmp_path):
         assert tokens_of(loaded, **generate_kwargs(cold, draft_model=draft)) == expected
 
 
+def test_penalties_and_dry_give_what_our_own_loop_gives(loaded, tiny):
+    texts, tokenize = ["ab, ab, a", "1.2.1.2"], tiny._engine.tokenizer.tokenize
+    prompts, seen = [tokenize(text, framed=True) for text in texts], set()
+    for changes in {}, {"presence_penalty": 3}, {"presence_penalty": 3, "protect": []}:
+        cold = semtemp.Sampler(PARTITION, temperature=0, dry_multiplier=2, **changes)
+        expected = [tiny.generate(text, cold, chat=False, max_tokens=30).token_ids for text in texts]
+        kwargs = generate_kwargs(cold, tokenizer=loaded[1], max_tokens=30)
+        assert [one.token for one in mlx_lm.stream_generate(*loaded, prompts[0], **kwargs)] == expected[0]
+        assert mlx_lm.batch_generate(*loaded, prompts, **kwargs, return_token_ids=True).token_ids == expected
+        seen.add(str(expected))
+    assert len(seen) == 3
+
+
+def test_xtc_goes_on_with_the_samplers_seed(loaded):
+    def twice(own):
+        return [tokens_of(loaded, **generate_kwargs(own, tokenizer=loaded[1])) for _ in range(2)]
+
+    first, second = twice(sampler(xtc_probability=0.5, top_n_sigma=3, seed=1))
+    assert first != second
+    assert twice(sampler(xtc_probability=0.5, top_n_sigma=3, seed=1)) == [first, second]
+
+
+def test_what_mlx_lm_cannot_do_is_refused_by_name(loaded):
+    dry = sampler(dry_multiplier=1)
+    with pytest.raises(ValueError, match=r"DRY need the tokens.*use generate_kwargs"):
+        make_sampler(dry, tokenizer=loaded[1])
+    for keyword in {"draft_model": loaded[0]}, {"ban": "delve"}:
+        with pytest.raises(ValueError, match=next(iter(keyword))):
+            generate_kwargs(dry, tokenizer=loaded[1], **keyword)
+
+
 def test_a_real_model_says_what_semtemps_own_loop_says(smollm):
     model, tokenizer = mlx_lm.load(SMOLLM)
     model.set_dtype(mx.float32)

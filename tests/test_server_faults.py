@@ -87,6 +87,12 @@ def test_a_lasting_fault_keeps_the_results_and_hides_the_key(server, run, monkey
     assert run()[1] == "ABCDEF"
 
 
+def test_what_a_server_would_ignore_is_refused(server, run):
+    server.fault = {}.get  # its plugin is one from before these samplers
+    assert_refused(run("--dry-multiplier", 0.8)[0], "older semtemp", "DRY")
+    assert_refused(run("--ban", "delve")[0], "--ban", "local model")
+
+
 def test_a_server_that_comes_back_without_the_plugin(server, run):
     def restart(prompt):
         if prompt == "c" and server.has_plugin:

@@ -101,6 +101,19 @@ def test_the_users_processors_run_first_and_the_engines_seed_applies(gpt):
     assert torch.equal(outputs[0].scores[0], sampler.log_probs(suppress(None, outputs[0].logits[0])))
 
 
+def test_the_history_is_each_rows_own(tiny_folder):
+    model, tokenizer = (kind.from_pretrained(tiny_folder) for kind in (AutoModelForCausalLM, AutoTokenizer))
+    sampler = Sampler(repetition_penalty=1.5, dry_multiplier=2, xtc_probability=0.5, top_n_sigma=3)
+    inputs = tokenizer(["ab, ab, a", "1.2.1.2.1"], return_tensors="pt")
+    output = model.generate(**inputs, **generate_kwargs(sampler, tokenizer=tokenizer, **DETAILS))
+    for length, (logits, scores) in enumerate(zip(output.logits, output.scores, strict=True), 10):
+        history = output.sequences[:, :length]
+        assert torch.equal(scores, sampler.for_tokenizer(tokenizer).log_probs(logits, history=history))
+        assert not torch.equal(scores, sampler.log_probs(logits, history=history))
+    with pytest.warns(UserWarning, match="without tokenizer="):
+        generate_kwargs(sampler)
+
+
 def test_the_tokenizer_is_checked(tiny):
     sampler = Sampler(tiny.partition("kmeans"), category_temperature=0.5)
     assert generate_kwargs(sampler, tokenizer=AutoTokenizer.from_pretrained(tiny.name))["do_sample"]
@@ -111,7 +124,9 @@ def test_the_tokenizer_is_checked(tiny):
             generate_kwargs(unfit, tokenizer=AutoTokenizer.from_pretrained(DISTILGPT2))
 
 
-@pytest.mark.parametrize("keyword", [{"temperature": 0.7}, {"top_k": 50}, {"cache_implementation": "paged"}])
+@pytest.mark.parametrize(
+    "keyword", [{"temperature": 0.7}, {"top_k": 50}, {"cache_implementation": "paged"}, {"ban": "delve"}]
+)
 def test_keywords_that_would_defeat_the_sampler_are_refused(keyword):
     with pytest.raises(ValueError, match=next(iter(keyword))):
         generate_kwargs(Sampler(), **keyword)

@@ -34,6 +34,8 @@ def test_a_request_is_standard_json_and_reads_back():
         ({"temperature": 0.7}, "temperature=0.7 would act after"),
         ({"extra_body": {"min_p": 0.1}}, "min_p=0.1 would act after"),
         ({"extra_body": {"use_beam_search": True}}, "use_beam_search drops"),
+        ({"ban": ["delve"]}, "ban needs an engine"),
+        ({"extra_body": {"frequency_penalty": 1}}, "give semtemp's frequency_penalty instead"),
         ({"partition": DAYS}, "partition must be the name"),
     ],
 )
@@ -60,6 +62,8 @@ def test_other_plugins_arguments_ask_for_nothing(xargs):
         ({"overrides": [0.5, 1]}, "a name, a word or a label"),
         ({"overrides": ["days", 1, "days", 2]}, "twice"),
         ({"overrides": list(range(514))}, "257 categories; the limit is 256"),
+        ({"ban": ["delve"]}, "ban needs an engine"),
+        ({"dry_multipler": 1}, "did you mean dry_multiplier"),
         ({"token-temperature": 1}, "did you mean token_temperature"),
         ({"temperature": 1, "seed": 1}, "give seed in the request itself"),
     ],
@@ -67,6 +71,11 @@ def test_other_plugins_arguments_ask_for_nothing(xargs):
 def test_bad_arguments(xargs, cause):
     with pytest.raises(ValueError, match=cause):
         Arguments.decode(xargs)
+
+
+def test_protected_categories_are_sent_by_label():
+    sampler = Sampler(DAYS, dry_multiplier=1, protect=["days", "end"])
+    assert request_kwargs(sampler)["extra_body"]["vllm_xargs"]["protect"] == ["end", 0]
 
 
 def test_the_choice_of_partition():

@@ -1,5 +1,6 @@
 """The plugin in this process: through each runner's own loader and types, and in the offline `LLM` class."""
 
+import dataclasses
 import os
 import random
 from types import SimpleNamespace
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from transformers import AutoTokenizer
 from vllm import LLM, SamplingParams
 from vllm.engine.arg_utils import EngineArgs
 from vllm.exceptions import VLLMValidationError
@@ -21,7 +23,7 @@ from semtemp.integrations.vllm import SemanticLogitsProcessor, batch, sampling_p
 from semtemp.sampling.kernels import cpu
 from semtemp.sampling.kernels import torch as torch_kernel
 from tests.conftest import SMOLLM
-from tests.engines.vllm_inputs import samplers, save_partitions
+from tests.engines.vllm_inputs import samplers, save_partitions, staged_samplers
 from tests.engines.vllm_server import ENGINE, ENVIRONMENT, PLUGIN
 
 CPU = torch.device("cpu")
@@ -56,9 +58,10 @@ def load_v1(config):
     return ours
 
 
-def load_v2(config, device=CPU):
-    # The runner's own RequestState needs a GPU for its buffers, which the plugin never reads.
+def load_v2(config, device=CPU, tokens=None):
+    # The runner's own RequestState needs a GPU for its buffers, of which the plugin reads only the tokens.
     buffers = dict.fromkeys(["all_token_ids", "prompt_len", "prefill_len", "total_len"])
+    buffers["all_token_ids"] = SimpleNamespace(gpu=tokens)
     states = v2.LogitsProcRequestState(device=device, max_num_reqs=SLOTS, vocab_size=WIDTH, **buffers)
     [ours] = v2.build_custom_logits_processors(config, states, False, [PLUGIN])
     return ours
@@ -85,13 +88,16 @@ def params_of(sampler, **kwargs):
     return SamplingParams(**kwargs) if sampler is None else sampling_params(sampler, **kwargs)
 
 
-def assert_applies(apply, row_samplers):
+def assert_applies(apply, row_samplers, histories=None):
     logits = torch.randn(len(row_samplers), WIDTH, generator=torch.Generator().manual_seed(0)) * 3
-    for before, after, sampler in zip(logits, apply(logits.clone()), row_samplers, strict=True):
+    histories = histories or [None] * len(logits)
+    for before, after, sampler, history in zip(
+        logits, apply(logits.clone()), row_samplers, histories, strict=True
+    ):
         if sampler is None:
             assert torch.equal(after, before)
         else:
-            assert_allclose(after, sampler.log_probs(before), rtol=1e-4, atol=1e-4)
+            assert_allclose(after, sampler.log_probs(before, history=history), rtol=1e-4, atol=1e-4)
 
 
 def test_v1_follows_removals_additions_and_moves(config, partitions, either_kernel):
@@ -130,6 +136,50 @@ def test_v2_maps_rows_to_reused_slots(config, partitions, either_kernel, drafts)
         ctx = context(slots, counts)
         row_samplers = [occupants[slot] for slot in ctx.expanded_idx_mapping.tolist()]
         assert_applies(lambda logits, ctx=ctx: ours.apply(logits, ctx), row_samplers)
+
+
+@pytest.fixture(scope="module")
+def mixed(partitions):
+    """Samplers with and without a history, and some tokens that repeat."""
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM)
+    staged = [sampler.for_tokenizer(tokenizer) for sampler in staged_samplers(partitions)]
+    return [*staged, *samplers(partitions)[:2]], tokenizer.encode("I was a sailor, 7\n")
+
+
+def test_v1_keeps_each_history_with_its_request(config, mixed):
+    ours, (choices, words), rng = load_v1(config), mixed, random.Random(0)
+    rows = [(sampler, rng.choices(words, k=30), []) for sampler in choices]
+    added = [(row, params_of(sampler), prompt, output) for row, (sampler, prompt, output) in enumerate(rows)]
+    ours.update_state(v1.BatchUpdate(len(rows), [], added, []))
+    for _ in range(6):
+        assert_applies(ours.apply, [row[0] for row in rows], [prompt + output for _, prompt, output in rows])
+        for _, _, output in rows:
+            output.append(rng.choice(words))
+        a, b = rng.sample(range(len(rows)), 2)
+        rows[a], rows[b] = rows[b], rows[a]
+        ours.update_state(v1.BatchUpdate(len(rows), [], [], [(a, b, v1.MoveDirectionality.SWAP)]))
+    assert ours.apply(torch.full((len(rows), WIDTH), -torch.inf)).isneginf().all()
+
+
+@pytest.mark.parametrize("drafts", [0, 2])
+def test_v2_reads_the_committed_tokens_and_the_drafts(config, mixed, drafts):
+    (choices, words), rng = mixed, random.Random(0)
+    tokens = torch.tensor([rng.choices(words, k=40) for _ in choices], dtype=torch.int32)
+    ours = load_v2(with_drafts(config, drafts), tokens=tokens)
+    for slot, sampler in enumerate(choices):
+        ours.add_request(slot, params_of(sampler))
+    for _ in range(4):
+        slots, histories = rng.sample(range(len(choices)), 5), []
+        for slot, count in zip(slots, counts := [rng.randint(1, 1 + drafts) for _ in slots], strict=True):
+            committed, drafted = tokens[slot, : rng.randint(1, 40)].tolist(), rng.choices(words, k=count)
+            histories += [committed + drafted[:place] for place in range(count)]
+        ctx = dataclasses.replace(
+            context(slots, counts),
+            input_ids=torch.tensor([history[-1] for history in histories], dtype=torch.int32),
+            pos=torch.tensor([len(history) - 1 for history in histories]),
+        )
+        row_samplers = [choices[slot] for slot in ctx.expanded_idx_mapping.tolist()]
+        assert_applies(lambda logits, ctx=ctx: ours.apply(logits, ctx), row_samplers, histories)
 
 
 def test_v2_reads_nothing_on_the_host(config, partitions):

@@ -32,7 +32,7 @@ from semtemp.engine.requests import requests_for
 from semtemp.engine.running import Engine
 from semtemp.integrations.vllm import request_kwargs
 from tests.conftest import SMOLLM, assert_refused
-from tests.engines.vllm_inputs import samplers, save_partitions
+from tests.engines.vllm_inputs import samplers, save_partitions, staged_samplers
 from tests.engines.vllm_server import CONTEXT, serving
 from tests.tiny import TOKENS, save_tiny_model
 
@@ -45,6 +45,7 @@ INVALID = [
     ({"vllm_xargs": {"category_temperature": -1}}, "category_temperature must be a number"),
     ({"vllm_xargs": {"token_temperature": "hot"}}, "got 'hot'"),
     ({"vllm_xargs": {"top_p": 1.5}}, "top_p must be"),
+    ({"vllm_xargs": {"ban": ["delve"]}}, "ban needs an engine"),
     ({"vllm_xargs": {"partition": "other"}}, "no partition has the name 'other'; this server has default"),
     ({"vllm_xargs": {"overrides": ["no such word", 0]}}, "neither a single token"),
     ({"vllm_xargs": {"category_temperatur": 0.5}}, "did you mean category_temperature"),
@@ -102,7 +103,9 @@ def check(model):
     def check(choice, sampler):
         prompt, drawn = choice.prompt_token_ids, choice.token_ids
         logits = logits_after((*prompt, *drawn[:-1]))[len(prompt) - 1 :]
-        rows = (sampler or Sampler()).log_probs(logits).clip(-9999)  # as vLLM writes -inf
+        history = [prompt + drawn[:place] for place in range(len(drawn))]
+        known = (sampler or Sampler()).for_tokenizer(model.tokenizer.backend)
+        rows = known.log_probs(logits, history=history).clip(-9999)  # as vLLM writes -inf
         for row, token, top in zip(rows, drawn, choice.logprobs.top_logprobs, strict=True):
             ids = [int(name.removeprefix("token_id:")) for name in top]
             assert token in ids
@@ -123,6 +126,17 @@ def test_processed_log_probs_equal_the_samplers(client, saved, check):
         return client.completions.create(**kwargs_of(sampler, max_tokens=6, seed=1)).choices[0]
 
     chosen = samplers(saved[0])
+    with ThreadPoolExecutor(len(chosen)) as pool:
+        for choice, sampler in zip(pool.map(ask, chosen), chosen, strict=True):
+            check(choice, sampler)
+
+
+def test_penalties_dry_xtc_and_top_n_sigma_see_each_requests_tokens(client, saved, check):
+    def ask(sampler):
+        kwargs = kwargs_of(sampler, prompt="I was a sailor, I was a sailor, I", max_tokens=10, seed=1)
+        return client.completions.create(**kwargs).choices[0]
+
+    chosen = [*staged_samplers(saved[0]), *samplers(saved[0])[:2]]
     with ThreadPoolExecutor(len(chosen)) as pool:
         for choice, sampler in zip(pool.map(ask, chosen), chosen, strict=True):
             check(choice, sampler)
@@ -203,6 +217,15 @@ def test_generate_gives_what_the_local_model_gives(cli, generate, folder, chat):
     assert remote["semtemp"].pop("engine") == "vllm"
     assert remote == local
     assert generate(*command).stdout.endswith(local["text"] + "\n")
+
+
+def test_generate_with_penalties_gives_what_the_local_model_gives(cli, generate):
+    command = ["I was a sailor, I was a", "--no-chat", "--preset", "fiction", "--presence-penalty", 3]
+    command += ["--temperature", 0, "--max-tokens", 8, "--json"]
+    local, remote = (
+        json.loads(run.stdout)["text"] for run in (cli("generate", *command), generate(*command))
+    )
+    assert local == remote
 
 
 def test_generate_resumes_after_a_kill(generate, servers, tmp_path):

@@ -37,3 +37,13 @@ def samplers(partitions):
         Sampler(temperature=3.0),
         Sampler(length, temperature=0.6, min_p=0.1),
     ]
+
+
+def staged_samplers(partitions):
+    """Those that read a history, or go by the host."""
+    return [
+        Sampler(dry_multiplier=2, dry_allowed_length=1, temperature=0.7),
+        Sampler(repetition_penalty=1.5, frequency_penalty=0.5, protect=[]),
+        Sampler(top_n_sigma=2, xtc_probability=0.5, xtc_threshold=0.03),
+        Sampler(partitions["length"], category_temperature=0.5, presence_penalty=2, protect=["short", "end"]),
+    ]

@@ -1,11 +1,13 @@
 """What the integrations check before the first step, since an engine's own errors come late or not at all."""
 
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from semtemp.core.partition import check_fit
 from semtemp.core.spelling import raw_entries
 from semtemp.core.vocabulary import fingerprint, is_same
-from semtemp.sampling.sampler import Sampler
+from semtemp.sampling.sampler import Sampler, lacks_texts
 
 
 def check_sampler(sampler: object) -> None:
@@ -13,7 +15,30 @@ def check_sampler(sampler: object) -> None:
         raise ValueError(f"sampler must be a semtemp.Sampler, got {sampler!r}")
 
 
-def check_tokenizer(sampler: Sampler, tokenizer: Any) -> None:
+def refuse_ban(given: Mapping[str, Any], engine: str) -> None:
+    if "ban" in given:
+        raise ValueError(
+            f"ban needs an engine that can take tokens back, which {engine} does not let a sampler do; "
+            "use Model.generate, `semtemp generate` or `semtemp serve`"
+        )
+
+
+def fitted_to(sampler: Sampler, tokenizer: Any) -> Sampler:
+    """`sampler`, checked against the tokenizer and with its tokens' texts, if there is one."""
+    check_sampler(sampler)
+    if tokenizer is not None:
+        _check_tokenizer(sampler, tokenizer)
+        return sampler.for_tokenizer(tokenizer)
+    if lacks_texts(sampler):
+        warnings.warn(
+            "without tokenizer=, protect's kinds of token and DRY's breakers cannot be told, so punctuation, "
+            "digits and the end token are penalised too",
+            stacklevel=3,
+        )
+    return sampler
+
+
+def _check_tokenizer(sampler: Sampler, tokenizer: Any) -> None:
     """Refuse a partition of another vocabulary than that of a transformers tokenizer, or of its wrapper."""
     if not hasattr(tokenizer, "get_vocab"):
         raise ValueError(f"tokenizer must be the model's tokenizer, got a {type(tokenizer).__name__}")

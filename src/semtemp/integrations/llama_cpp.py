@@ -10,8 +10,10 @@ from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer, require
 from semtemp.backends.llamacpp.vocabulary import token_ids
 from semtemp.core.fitting import Fitter
-from semtemp.integrations._checks import check_sampler
-from semtemp.sampling.sampler import Sampler, with_partition
+from semtemp.core.lexicon import Lexicon
+from semtemp.core.spelling import spelt_bytes
+from semtemp.integrations._checks import check_sampler, refuse_ban
+from semtemp.sampling.sampler import Sampler, reading, with_partition
 
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
 
@@ -33,10 +35,11 @@ _APPLIED_AFTER = {
 }
 
 _fitters: WeakKeyDictionary[Any, Fitter] = WeakKeyDictionary()
+_lexicons: WeakKeyDictionary[Any, Lexicon] = WeakKeyDictionary()
 
 
 class SemanticLogitsProcessor:
-    """Replaces the scores by `sampler.log_probs(scores)`. It keeps no state.
+    """Replaces the scores by `sampler.log_probs(scores, history=input_ids)`. It keeps no state.
 
     llama-cpp-python prints an exception in a processor and goes on, so the sampler is checked against
     `llama` here. It applies its own temperature and filters afterwards; `generate_kwargs` turns those off.
@@ -48,7 +51,8 @@ class SemanticLogitsProcessor:
             raise ValueError(f"llama must be a llama_cpp.Llama, got {llama!r}")
         if sampler.partition is not None:
             sampler = with_partition(sampler, _fitter(llama).fitted(sampler.partition))
-        self._process = partial(_or_end, lambda _, scores: sampler.log_probs(scores), llama.token_eos())
+        known = reading(sampler, _lexicon(llama)) if sampler.settings.reads_texts else sampler
+        self._process = partial(_or_end, lambda ids, z: known.log_probs(z, history=ids), llama.token_eos())
 
     def __call__(self, input_ids: Integers, scores: Floats) -> Floats:
         return self._process(input_ids, scores)
@@ -64,8 +68,9 @@ def generate_kwargs(sampler: Sampler, llama: Any, **kwargs: Any) -> dict[str, An
     for name, neutral in _APPLIED_AFTER.items():
         if (value := kwargs.pop(name, None)) not in (None, neutral):
             raise ValueError(
-                f"{name}={value!r} would act after the sampler; set filters and temperatures on it"
+                f"{name}={value!r} would act after the sampler; set penalties, filters and temperatures on it"
             )
+    refuse_ban(kwargs, "llama-cpp-python")
     _check_grammar(sampler, kwargs)
     theirs = list(kwargs.pop("logits_processor", None) or [])
     if biases := kwargs.pop("logit_bias", None):  # llama-cpp-python would drop every processor for it
@@ -89,6 +94,7 @@ def _check_grammar(sampler: Sampler, kwargs: Mapping[str, Any]) -> None:
     temperatures = [settings.temperature, settings.category_temperature, settings.token_temperature]
     greedy = 0 in [*temperatures, *(settings.overrides or {}).values()]
     filtered = settings.top_k or settings.min_p or (settings.top_p or 1) < 1
+    filtered = filtered or settings.top_n_sigma or settings.xtc_probability == 1
     grammars = {
         "grammar": kwargs.get("grammar") is not None,
         "response_format": (kwargs.get("response_format") or {}).get("type", "text") != "text",
@@ -116,7 +122,20 @@ def _biasing(biases: Mapping[Any, float], width: int) -> Processor:
 
 def _fitter(llama: Any) -> Fitter:
     if llama not in _fitters:
-        vocabulary = llama_cpp.llama_model_get_vocab(llama.model)
-        pieces = [llama_cpp.llama_vocab_get_text(vocabulary, token) for token in range(llama.n_vocab())]
-        _fitters[llama] = Fitter(token_ids(pieces), llama.n_vocab(), llama.model_path)
+        _fitters[llama] = Fitter(_entries(llama), llama.n_vocab(), llama.model_path)
     return _fitters[llama]
+
+
+def _lexicon(llama: Any) -> Lexicon:
+    if llama not in _lexicons:
+        vocabulary, tokens = llama_cpp.llama_model_get_vocab(llama.model), range(llama.n_vocab())
+        is_end = llama_cpp.llama_vocab_is_eog, llama_cpp.llama_vocab_is_control
+        ends = {token for token in tokens if any(test(vocabulary, token) for test in is_end)}
+        pieces = spelt_bytes(_entries(llama), len(tokens))  # `detokenize` garbles a token of over 32 bytes
+        _lexicons[llama] = Lexicon(pieces or [llama.detokenize([token]) for token in tokens], ends)
+    return _lexicons[llama]
+
+
+def _entries(llama: Any) -> dict[str, int]:
+    vocabulary = llama_cpp.llama_model_get_vocab(llama.model)
+    return token_ids([llama_cpp.llama_vocab_get_text(vocabulary, token) for token in range(llama.n_vocab())])

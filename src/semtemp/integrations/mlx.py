@@ -1,17 +1,21 @@
 """semtemp inside mlx-lm's `generate`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from semtemp._util.errors import require
-from semtemp.integrations._checks import check_sampler, check_tokenizer
-from semtemp.sampling.sampler import Sampler
+from semtemp.integrations._checks import fitted_to, refuse_ban
+from semtemp.sampling.histories import drawable
+from semtemp.sampling.sampler import Sampler, neutral
 
 __all__ = ["generate_kwargs", "make_sampler"]
 
 mx = require("mlx.core", "mlx")
+
+_NEED_TOKENS = "the repetition, frequency and presence penalties and DRY need the tokens so far"
 
 
 def make_sampler(sampler: Sampler, *, tokenizer: Any = None) -> Callable[[Any], Any]:
@@ -19,9 +23,9 @@ def make_sampler(sampler: Sampler, *, tokenizer: Any = None) -> Callable[[Any], 
 
     A sampler without a seed follows `mx.random.seed`. `tokenizer` is checked against the partition.
     """
-    check_sampler(sampler)
-    if tokenizer is not None:
-        check_tokenizer(sampler, tokenizer)
+    sampler = fitted_to(sampler, tokenizer)
+    if sampler.settings.has_penalties:
+        raise ValueError(f"{_NEED_TOKENS}, which mlx-lm doesn't give to sampler=; use generate_kwargs")
 
     def draw(log_probs: Any) -> Any:
         rows = np.asarray(log_probs.astype(mx.float32))  # NumPy lacks bfloat16
@@ -39,8 +43,22 @@ def generate_kwargs(sampler: Sampler, /, *, tokenizer: Any = None, **kwargs: Any
     """
     if "sampler" in kwargs:
         raise ValueError("sampler= would replace semtemp's; set filters and temperatures on the Sampler")
+    refuse_ban(kwargs, "mlx-lm")
+    sampler = fitted_to(sampler, tokenizer)
+    if sampler.settings.has_penalties and kwargs.get("draft_model") is not None:
+        raise ValueError(
+            f"{_NEED_TOKENS}, but with draft_model mlx-lm leaves out the prompt; drop one of them"
+        )
     processors = [_widen, *(kwargs.pop("logits_processors", None) or [])]
-    return {**kwargs, "logits_processors": processors, "sampler": make_sampler(sampler, tokenizer=tokenizer)}
+    if sampler.settings.reads_history:  # only a processor is given the tokens
+        processors.append(partial(_log_probs, sampler))
+        sampler = neutral(sampler)
+    return {**kwargs, "logits_processors": processors, "sampler": make_sampler(sampler)}
+
+
+def _log_probs(sampler: Sampler, tokens: Any, logits: Any) -> Any:
+    history = drawable(np.asarray(tokens), logits.shape[-1])
+    return mx.array(sampler.log_probs(np.asarray(logits.astype(mx.float32)), history=history))
 
 
 def _widen(tokens: Any, logits: Any) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from transformers import LogitsProcessor, LogitsProcessorList
 
-from semtemp.integrations._checks import check_sampler, check_tokenizer
+from semtemp.integrations._checks import fitted_to, refuse_ban
+from semtemp.sampling.histories import drawable
 from semtemp.sampling.sampler import Sampler
 
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
@@ -48,17 +49,18 @@ _OFF_UNLESS_ASKED = {
 
 
 class SemanticLogitsProcessor(LogitsProcessor):
-    """Replaces the scores by `sampler.log_probs(scores)`. It keeps no state.
+    """Replaces the scores by `sampler.log_probs(scores, history=input_ids)`. It keeps no state.
 
     transformers applies its own temperature and top-k afterwards; `generate_kwargs` turns those off.
     """
 
-    def __init__(self, sampler: Sampler) -> None:
-        check_sampler(sampler)
-        self._sampler = sampler
+    def __init__(self, sampler: Sampler, *, tokenizer: Any = None) -> None:
+        self._sampler = fitted_to(sampler, tokenizer)
 
     def __call__(self, input_ids: torch.LongTensor, scores: torch.FloatTensor) -> torch.FloatTensor:
-        log_probs: torch.FloatTensor = self._sampler.log_probs(scores)
+        reads_history = self._sampler.settings.reads_history  # or else the ids stay on their device
+        history = [drawable(ids, scores.shape[-1]) for ids in input_ids.cpu()] if reads_history else None
+        log_probs: torch.FloatTensor = self._sampler.log_probs(scores, history=history)
         return log_probs
 
 
@@ -66,9 +68,11 @@ def generate_kwargs(sampler: Sampler, *, tokenizer: Any = None, **kwargs: Any) -
     """Keywords that make `generate` draw from exactly `sampler.log_probs`, with transformers' own seed.
 
     Other keywords are merged in, and a `logits_processor` among them runs before ours. `tokenizer` is
-    checked against the partition.
+    checked against the partition, and gives the tokens' texts to `protect` and DRY.
     """
-    processors = [*(kwargs.pop("logits_processor", None) or []), SemanticLogitsProcessor(sampler)]
+    ours = SemanticLogitsProcessor(sampler, tokenizer=tokenizer)
+    processors = [*(kwargs.pop("logits_processor", None) or []), ours]
+    refuse_ban(kwargs, "transformers")
     for name, neutral in _APPLIED_AFTER.items():
         if (value := kwargs.pop(name, None)) not in (None, neutral or 0):
             raise ValueError(
@@ -76,10 +80,8 @@ def generate_kwargs(sampler: Sampler, *, tokenizer: Any = None, **kwargs: Any) -
             )
     if kwargs.get("cache_implementation") == "paged":
         raise ValueError("cache_implementation='paged' never calls a logits processor; choose another cache")
-    if tokenizer is not None:
-        check_tokenizer(sampler, tokenizer)
-        if kwargs.get("stop_strings"):
-            kwargs["tokenizer"] = tokenizer
+    if tokenizer is not None and kwargs.get("stop_strings"):
+        kwargs["tokenizer"] = tokenizer
     # Without sampling, transformers ignores these, and warns if they are set.
     neutral_knobs = (
         _APPLIED_AFTER if kwargs.setdefault("do_sample", (kwargs.get("num_beams") or 1) == 1) else {}

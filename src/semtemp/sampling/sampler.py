@@ -214,6 +214,13 @@ def reading(sampler: Sampler, lexicon: Lexicon | None, history: Integers | None 
     return known
 
 
+def neutral(sampler: Sampler) -> Sampler:
+    """One that draws from rows as they are, and goes on with `sampler`'s stream of random numbers."""
+    plain = Sampler()
+    plain._seed, plain._seeded = sampler._seed, sampler._seeded
+    return plain
+
+
 def lacks_texts(sampler: Sampler) -> bool:
     """Whether it would have to do without its protection or DRY's breakers."""
     has_texts = sampler._lexicon is not None or (sampler.partition and sampler.partition.vocabulary)

@@ -48,6 +48,9 @@ class Server:
         for name in "date", "logprobs":
             if getattr(decoding, name):
                 raise SettingError(f"{name} is for a local model; drop it, or the server")
+        if arguments.settings.has_stages:
+            with self._connection.explaining():
+                self._connection.runner.run(self._check_stages())
         ask = partial(self._ask, arguments=arguments, decoding=decoding)
         return self._connection.each(ask, requests, decoding.batch_size)
 
@@ -77,8 +80,16 @@ class Server:
             )
         return listed_digests(refusal)
 
-    async def _probe(self, *, chat: bool, **options: Any) -> str:
-        prompt, body = Prompt("Hi"), kwargs_for(PROBE, max_tokens=1)
+    async def _check_stages(self) -> None:
+        """A plugin leaves the keys that it doesn't know to others, so it must show that it knows these."""
+        if "xtc_probability" not in await self._probe(chat=False, xargs={"xtc_probability": 2}):
+            raise ValueError(
+                f"{self._url} runs an older semtemp, which would ignore penalties, DRY, XTC and top-n-sigma; "
+                "upgrade it there"
+            )
+
+    async def _probe(self, *, chat: bool, xargs: Any = None, **options: Any) -> str:
+        prompt, body = Prompt("Hi"), kwargs_for(PROBE, max_tokens=1, extra_body={"vllm_xargs": xargs})
         try:
             await self._connection.complete(
                 self.model_name, prompt, prompt.messages if chat else None, body, **options

@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from semtemp.core.settings import Settings
+from semtemp.integrations._checks import refuse_ban
 
 # Each refusal starts with this, which is how a client can tell that the plugin is there.
 REFUSAL = "semtemp: "
@@ -52,6 +53,7 @@ class Arguments:
         """None for a request that asks for nothing."""
         if not xargs:
             return None
+        refuse_ban(xargs, "vLLM")
         for key in xargs.keys() - NAMES:
             if close := difflib.get_close_matches(str(key)[:50], NAMES, 1, MISSPELLING_SIMILARITY):
                 raise ValueError(f"there is no setting {reprlib.repr(key)}; did you mean {close[0]}?")

@@ -1,8 +1,8 @@
 """The logits processor, for both of vLLM's model runners."""
 
 import json
-from collections.abc import Callable
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.sample import logits_processor as v1
 from vllm.v1.worker.gpu.sample import logits_processor as v2
 
+from semtemp.core.lexicon import Lexicon, of_tokenizer, of_vocabulary
 from semtemp.core.partition import Partition, check_fit
 from semtemp.core.settings import Settings
 from semtemp.core.spelling import raw_entries
@@ -22,7 +23,9 @@ from semtemp.integrations.vllm.arguments import NEUTRAL, REFUSAL, Arguments, che
 from semtemp.integrations.vllm.batch import Group, grouped, temper_rows, temper_slots
 from semtemp.integrations.vllm.builtin import builtin_for, builtin_for_caller
 from semtemp.integrations.vllm.served import DIGEST_LENGTH, VARIABLE, choose, served_partitions
+from semtemp.integrations.vllm.staged import Staged, overwrite, work_of_rows, work_of_slots
 from semtemp.sampling.kernels.regime import Regime, prepare
+from semtemp.sampling.sampler import Sampler, lacks_texts, reading
 
 logger = init_logger("vllm.semtemp")  # vLLM prints only the loggers under its own name
 
@@ -37,7 +40,8 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
         self._device = torch.device(getattr(device_or_states, "device", device_or_states))
         self._width: int = vllm_config.model_config.get_vocab_size()
         self._most_rows: int = 1 + vllm_config.num_speculative_tokens
-        self._regimes: dict[int, Regime] = {}  # by row in V1, and by slot in V2
+        self._model_config, self._states = vllm_config.model_config, device_or_states
+        self._regimes: dict[int, Regime | Staged] = {}  # by row in V1, and by slot in V2
         self._active: dict[int, Regime] = {}
         self._groups: list[Group] = []
         self._partitions = served_partitions(partial(builtin_for, vllm_config.model_config))
@@ -65,8 +69,8 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
             return
         for row in batch_update.removed:
             self._regimes.pop(row, None)
-        for row, params, _, _ in batch_update.added:
-            self.add_request(row, params)
+        for row, params, prompt, output in batch_update.added:
+            self.add_request(row, params, prompt or (), output)
         for source, target, direction in batch_update.moved:
             moving, replaced = self._regimes.pop(source, None), self._regimes.pop(target, None)
             if moving is not None:
@@ -74,10 +78,17 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
             if replaced is not None and direction == v1.MoveDirectionality.SWAP:
                 self._regimes[source] = replaced
 
-    def add_request(self, req_idx: int, sampling_params: SamplingParams) -> bool:
+    def add_request(
+        self,
+        req_idx: int,
+        sampling_params: SamplingParams,
+        prompt: Sequence[int] = (),
+        output: Sequence[int] = (),
+    ) -> bool:
         """V2: a slot is reused without notice, so this also forgets the request before."""
         try:
-            regime = _regime_of(sampling_params, lambda: self._partitions)
+            asked = _regime_of(sampling_params, lambda: self._partitions)
+            regime = self._staged(asked, prompt, output) if isinstance(asked, Sampler) else asked
         except ValueError as error:  # raising would end the server, and going on would ignore the settings
             logger.error("%s%s. Has a file of %s changed? Restart the server.", REFUSAL, error, VARIABLE)
             regime = _only(min(sampling_params.all_stop_token_ids, default=0), self._width)
@@ -89,15 +100,31 @@ class SemanticLogitsProcessor(v1.LogitsProcessor, v2.LogitsProcessor):  # type: 
     def apply(self, logits: Tensor, ctx: "v2.LogitsContext | None" = None) -> Tensor:
         if not self._regimes:
             return logits
-        if ctx is None:
-            for group in self._grouped(self._regimes):
+        keys = self._regimes if ctx is None else ctx.idx_mapping_np.tolist()
+        present = {key: self._regimes[key] for key in keys if key in self._regimes}
+        if staged := {key: one for key, one in present.items() if isinstance(one, Staged)}:
+            overwrite(
+                logits, work_of_rows(staged) if ctx is None else work_of_slots(staged, self._states, ctx)
+            )
+        for group in self._grouped({key: one for key, one in present.items() if isinstance(one, Regime)}):
+            if ctx is None:
                 temper_rows(logits, group.keys, group.regimes)
-            return logits
-        slots = ctx.idx_mapping_np.tolist()
-        most_rows = min(self._most_rows, len(logits) - len(slots) + 1)
-        for group in self._grouped({slot: self._regimes[slot] for slot in slots if slot in self._regimes}):
-            temper_slots(logits, ctx.expanded_idx_mapping, group, most_rows)
+            else:
+                most_rows = min(self._most_rows, len(logits) - len(keys) + 1)
+                temper_slots(logits, ctx.expanded_idx_mapping, group, most_rows)
         return logits
+
+    def _staged(self, sampler: Sampler, prompt: Sequence[int], output: Sequence[int]) -> Staged:
+        if sampler.settings.reads_texts and lacks_texts(sampler := reading(sampler, self._lexicon)):
+            raise ValueError("protect and dry_sequence_breakers need a tokenizer, which this server lacks")
+        return Staged(sampler, np.array(prompt, np.int64), output)
+
+    @cached_property
+    def _lexicon(self) -> Lexicon | None:
+        if (tokenizer := cached_tokenizer_from_config(self._model_config)) is not None:
+            return of_tokenizer(tokenizer)
+        known = (one.vocabulary for one in self._partitions.values() if one.vocabulary)
+        return next(map(of_vocabulary, known), None)
 
     def _grouped(self, active: dict[int, Regime]) -> list[Group]:
         if active != self._active:
@@ -116,7 +143,7 @@ def _check_partitions(partitions: dict[str, Partition], model_config: Any) -> No
             raise ValueError(f"{VARIABLE}, partition {name!r}: {error}") from None
 
 
-def _regime_of(params: SamplingParams, served: Callable[[], dict[str, Partition]]) -> Regime | None:
+def _regime_of(params: SamplingParams, served: Callable[[], dict[str, Partition]]) -> Regime | Sampler | None:
     if (arguments := Arguments.decode(params.extra_args)) is None:
         return None
     partitions = served()
@@ -125,10 +152,12 @@ def _regime_of(params: SamplingParams, served: Callable[[], dict[str, Partition]
 
 
 @lru_cache(maxsize=256)
-def _prepared(name: str | None, partition: Partition | None, xargs: str) -> Regime:
+def _prepared(name: str | None, partition: Partition | None, xargs: str) -> Regime | Sampler:
     """Equal requests share a regime. Equal partitions can name their categories differently, hence `name`."""
     arguments = Arguments.decode(json.loads(xargs))
     assert arguments is not None
+    if arguments.settings.has_stages:
+        return Sampler(partition, **arguments.settings.given())
     return prepare(partition, arguments.settings)
 
 

@@ -3,9 +3,12 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
+from semtemp.core.lexicon import KINDS
+from semtemp.integrations._checks import refuse_ban
 from semtemp.integrations.vllm.arguments import NEUTRAL, Arguments, check_neutral
 from semtemp.integrations.vllm.served import DIGEST_LENGTH
 from semtemp.sampling.sampler import Sampler
+from semtemp.sampling.stages import protected_labels
 
 if TYPE_CHECKING:
     from vllm import SamplingParams
@@ -25,6 +28,7 @@ def sampling_params(sampler: Sampler, *, partition: str | None = None, **kwargs:
     from vllm import SamplingParams
 
     check_neutral(kwargs)
+    refuse_ban(kwargs, "vLLM")
     extra_args = (kwargs.pop("extra_args", None) or {}) | _arguments(sampler, partition).encode()
     return SamplingParams(**kwargs | NEUTRAL, extra_args=extra_args)
 
@@ -33,6 +37,7 @@ def kwargs_for(arguments: Arguments, **kwargs: Any) -> dict[str, Any]:
     body = dict(kwargs.pop("extra_body", None) or {})
     check_neutral(kwargs)
     check_neutral(body)
+    refuse_ban(kwargs | body, "vLLM")
     if body.get("use_beam_search"):
         raise ValueError("use_beam_search drops vllm_xargs, and with them the sampler; turn it off")
     body |= NEUTRAL | {"vllm_xargs": (body.get("vllm_xargs") or {}) | arguments.encode()}
@@ -50,4 +55,7 @@ def _arguments(sampler: Sampler, name: str | None) -> Arguments:
     if settings.overrides:  # the digest covers labels, but not names
         by_label = {partition.find(key): t for key, t in settings.overrides.items()}
         settings = dataclasses.replace(settings, overrides=by_label)
+    if settings.protect:
+        kinds = [key for key in settings.protect if key in KINDS]
+        settings = dataclasses.replace(settings, protect=[*kinds, *protected_labels(partition, settings)])
     return Arguments(settings, name, partition.digest[:DIGEST_LENGTH])

@@ -31,7 +31,7 @@ def choose(arguments: Arguments, digests: dict[str, str]) -> str | None:
     name, digest = arguments.partition, arguments.partition_digest
     names = [key for key in digests if name in (None, key) and digest in (None, digests[key])]
     if name is None and digest is None:
-        if not arguments.settings.semantic:
+        if not arguments.settings.needs_partition:
             return None
         names = names if len(names) == 1 else [key for key in names if key == DEFAULT_NAME]
     if names:
