@@ -1,17 +1,21 @@
 """One draw on the CPU, beside llama.cpp's own sampler chain. `make bench-llamacpp` runs it."""
 
-import ctypes
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import llama_cpp
 import numpy as np
 import torch
+from transformers import AutoTokenizer
 
 from benchmarks import inputs
 from benchmarks.sampling import TARGET_CATEGORIES, TARGET_WIDTH, TEMPERATURES, TOP_P
 from benchmarks.timing import describe_machine, print_table, side_by_side
 from semtemp import Sampler
+from semtemp.core.settings import Settings
+from tests.llama_samplers import Chain, load_vocabulary
 
 # Each filter, and how many times as fast as llama.cpp's our draw is meant to be.
 CASES = {
@@ -20,36 +24,20 @@ CASES = {
     "min-p": ({"min_p": 0.05}, 1),
     "top-k": ({"top_k": 40}, 1),
 }
-CANDIDATE = np.dtype([("id", np.intc), ("logit", np.single), ("p", np.single)])
+HISTORY_TOKENS = 8000
+# XTC always acts, since the median of a time that has two values would say little.
+STAGES = {"repetition_penalty": 1.1, "frequency_penalty": 0.1, "dry_multiplier": 0.8, "xtc_probability": 1}
+FILTERS = {"none": {}, "min-p": {"min_p": 0.05}, "all three": {"top_k": 40, "top_p": 0.95, "min_p": 0.05}}
 
 
-def their_calls(row: np.ndarray, filters: dict[str, float]) -> dict[str, Callable[[], object]]:
-    """A draw, and the refill of the candidates that it needs first, since the chain sorts and cuts them."""
-    chain = llama_cpp.llama_sampler_chain_init(llama_cpp.llama_sampler_chain_default_params())
-    for stage in (
-        llama_cpp.llama_sampler_init_top_k(filters.get("top_k", 0)),
-        llama_cpp.llama_sampler_init_top_p(filters.get("top_p", 1.0), 1),
-        llama_cpp.llama_sampler_init_min_p(filters.get("min_p", 0.0), 1),
-        llama_cpp.llama_sampler_init_temp(0.7),
-        llama_cpp.llama_sampler_init_dist(0),
-    ):
-        llama_cpp.llama_sampler_chain_add(chain, stage)
-    fresh = np.zeros(len(row), CANDIDATE)
-    fresh["id"], fresh["logit"] = np.arange(len(row)), row
-    candidates = fresh.copy()
-
-    def refill() -> llama_cpp.llama_token_data_array:
-        ctypes.memmove(candidates.ctypes.data, fresh.ctypes.data, fresh.nbytes)
-        data = candidates.ctypes.data_as(llama_cpp.llama_token_data_p)
-        return llama_cpp.llama_token_data_array(data=data, size=len(row), selected=-1, sorted=False)
-
-    def draw() -> None:
-        array = refill()
-        llama_cpp.llama_sampler_apply(chain, ctypes.byref(array))
-        if array.selected < 0:
-            raise RuntimeError("llama.cpp drew no token")
-
-    return {"refill": refill, "theirs": draw}
+def microseconds(ours: Callable[[], object], chain: Chain, row: np.ndarray, rounds: int) -> list[object]:
+    """Ours, theirs and the ratio. Refilling the chain's candidates is not counted."""
+    chain.hold(row)
+    if chain.run().selected < 0:
+        raise RuntimeError("llama.cpp drew no token")
+    seconds = side_by_side({"ours": ours, "refill": chain.refill, "theirs": chain.run}, rounds)
+    own, theirs = seconds["ours"], seconds["theirs"] - seconds["refill"]
+    return [round(own * 1e6), round(theirs * 1e6), theirs / own]
 
 
 def compare() -> Iterator[list[object]]:
@@ -58,11 +46,33 @@ def compare() -> Iterator[list[object]]:
         row = inputs.logits(kind, 1, TARGET_WIDTH)[0].numpy()
         for name, (filters, target) in CASES.items():
             sampler = Sampler(partition, **TEMPERATURES, **filters, truncate="before")  # llama.cpp's order
-            seconds = side_by_side(
-                {"ours": partial(sampler.sample, row), **their_calls(row, filters)}, rounds=60
-            )
-            ours, theirs = seconds["ours"], seconds["theirs"] - seconds["refill"]
-            yield [kind, name, round(ours * 1e6), round(theirs * 1e6), theirs / ours, f"at least {target}"]
+            chain = Chain(Settings(temperature=0.7, **filters), None, TARGET_WIDTH, [], draws=True)
+            yield [
+                kind,
+                name,
+                *microseconds(partial(sampler.sample, row), chain, row, 60),
+                f"at least {target}",
+            ]
+
+
+def compare_with_history(folder: Path) -> Iterator[list[object]]:
+    tokenizer = AutoTokenizer.from_pretrained(inputs.REAL_MODEL, model_max_length=10**6)
+    prose = "".join(page.read_text(encoding="utf-8") for page in sorted(Path("docs").glob("*.md")))
+    text = tokenizer.encode(inputs.TEXT)[:-1]  # the row is the model's after these
+    histories = {
+        "prose": tokenizer.encode(prose) + text,
+        "a loop": tokenizer.encode(" " + inputs.TEXT) * 200 + text,
+    }
+    for width in len(tokenizer), TARGET_WIDTH:
+        vocabulary = load_vocabulary(folder / f"{width}.gguf", tokenizer, width)
+        row = inputs.logits("real", 1, width)[0].numpy()
+        for kind, tokens in histories.items():
+            history = np.array(tokens[-HISTORY_TOKENS:])
+            for name, filters in FILTERS.items():
+                sampler = Sampler(temperature=0.7, **STAGES, **filters, truncate="before")
+                ours = partial(sampler.for_tokenizer(tokenizer).sample, row, history=history)
+                chain = Chain(sampler.settings, vocabulary, width, history.tolist(), draws=True)
+                yield [f"{width:,}", kind, name, *microseconds(ours, chain, row, 20)]
 
 
 if __name__ == "__main__":
@@ -72,3 +82,9 @@ if __name__ == "__main__":
     print_table(
         f"One row of {TARGET_WIDTH:,} in {TARGET_CATEGORIES} categories, on one thread", headings, compare()
     )
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(
+            f"Penalties, DRY and XTC after {HISTORY_TOKENS:,} tokens",
+            ["vocabulary", "history", "filters", "semtemp, µs", "llama.cpp, µs", "ratio"],
+            compare_with_history(Path(folder)),
+        )
