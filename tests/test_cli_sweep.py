@@ -209,7 +209,21 @@ def test_text_stays_text_in_the_report_and_the_tables(sweep):
 def test_the_default_grid_is_fair():
     for quick, size in (False, 6), (True, 2):
         sizes = Counter(candidate.family for candidate in grid.default_grid(quick=quick))
-        assert list(sizes.values()) == [size] * 13
+        assert list(sizes.values()) == [size] * 17
+
+
+def test_the_other_samplers_are_rivals(sweep, tiny):
+    toml = "[penalty]\npresence_penalty = 9\npartition = 'surface'\nprotect = [['b'], ['end', 'a']]\n"
+    toml += "[DRY]\ndry_multiplier = [1, 2]\ndry_sequence_breakers = [':', '*']\nprotect = []\n"
+    toml += "[greedy]\ntemperature = 0\npresence_penalty = [0, 9]\nprotect = 'none'"
+    *rows, _ = records(sweep(toml, "--json", "--no-judge", "-n", 2))
+    assert [row["kind"] for row in rows] == ["plain"] * 3
+    assert (rows[1]["settings"]["dry_sequence_breakers"], rows[1]["settings"]["protect"]) == ([":", "*"], [])
+    with closing(sqlite3.connect("out/sweep.sqlite")) as store:
+        samples = [json.loads(value) for _, value in store.execute("SELECT * FROM samples")]
+    greedy = {tuple(one["token_ids"]) for one in samples if one["run"].get("temperature") == 0}
+    samplers = (semtemp.Sampler(temperature=0, presence_penalty=p, protect=[]) for p in (0, 9))
+    assert greedy == {tuple(tiny.generate("Hi", one, chat=False, max_tokens=6).token_ids) for one in samplers}
 
 
 def test_a_grid_as_people_save_it(tmp_path):

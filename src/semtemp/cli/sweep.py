@@ -50,7 +50,7 @@ def sweep(
     server_url: options.PluginServer = None,
     grid_file: Annotated[
         Path | None,
-        Option("--grid", metavar="FILE", help="TOML with the settings. [default: 13 families of 6]"),
+        Option("--grid", metavar="FILE", help="TOML with the settings. [default: 17 families of 6]"),
     ] = None,
     quick: Annotated[
         bool,

@@ -1,6 +1,7 @@
 """The samplers that run in NumPy around a kernel, prepared for one vocabulary."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,6 +82,16 @@ def protected_labels(partition: Partition | None, settings: Settings) -> list[in
         except ValueError as error:
             raise SettingError(f"protect: {error}, nor one of {', '.join(KINDS)}") from None
     return labels
+
+
+def by_labels(partition: Partition | None, settings: Settings) -> Settings:
+    """With each category under its label. A partition's digest covers the labels, but not their names."""
+    if partition is not None and settings.overrides:
+        settings = replace(settings, overrides={partition.find(k): t for k, t in settings.overrides.items()})
+    if settings.protect:
+        kinds = [key for key in settings.protect if key in KINDS]
+        settings = replace(settings, protect=[*kinds, *protected_labels(partition, settings)])
+    return settings
 
 
 def _spared(

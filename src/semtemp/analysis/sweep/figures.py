@@ -14,11 +14,11 @@ from semtemp.core.settings import or_default
 
 # Plain families are warm, semantic ones cool and controls grey, and each has its own marker.
 PALETTES = {
-    "plain": ["#D55E00", "#E69F00", "#CC79A7", "#8C510A"],
+    "plain": ["#D55E00", "#E69F00", "#CC79A7", "#8C510A", "#B2182B", "#999933", "#882255", "#EE8866"],
     "semantic": ["#0072B2", "#009E73", "#56B4E9", "#332288", "#117777", "#88AA44"],
     "control": ["#555555", "#888888", "#AAAAAA"],
 }
-MARKERS = "os^DvP"
+MARKERS = "os^DvPX*"
 
 
 def frontiers(comparison: Comparison, quality: str, variety: str, advised: int | None) -> bytes:

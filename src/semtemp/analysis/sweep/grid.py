@@ -6,10 +6,11 @@ import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 from semtemp._util.files import read_toml
 from semtemp.analysis.snippets import as_flags
+from semtemp.core.declaring import declared
 from semtemp.core.settings import Settings
 from semtemp.partitioning.methods import DEFAULT_METHOD
 
@@ -27,6 +28,8 @@ RIVALS = ("kmeans", "random")  # of the default partition
 MAX_SETTINGS = 2000
 MAX_NAME_LENGTH = 60
 KEYS = (*(field.name for field in fields(Settings)), "partition", "shuffled")
+# Their values are lists, so only a list of lists gives several choices.
+LISTS = [name for name, one in declared(Settings).items() if get_origin(one.kind) is list]
 EXAMPLE = "[cool] and below it temperature = [0.5, 0.7]"
 
 
@@ -42,7 +45,7 @@ class Candidate:
     @property
     def kind(self) -> str:
         """Either "plain", "semantic", or "control" for two temperatures on categories that mean nothing."""
-        if self.partition is None:
+        if self.partition is None or not self.settings.semantic:
             return "plain"
         return "control" if self.shuffled or Path(self.partition).name.startswith("random") else "semantic"
 
@@ -67,6 +70,10 @@ def default_grid(
         "top-k": {"temperature": [1.0, 1.5], "top_k": [4, 20, 100]},
         "top-p": {"temperature": [1.0, 1.3], "top_p": [0.5, 0.8, 0.95]},
         "min-p": {"temperature": [1.0, 2.0], "min_p": [0.2, 0.08, 0.02]},
+        "top-n-sigma": {"temperature": [1.0, 2.0], "top_n_sigma": [0.6, 1.0, 1.6]},
+        "XTC": {"temperature": [0.7, 1.0], "min_p": 0.05, "xtc_probability": [0.1, 0.3, 0.6]},
+        "penalty": {"temperature": [0.5, 0.75, 1.0], "repetition_penalty": [1.1, 1.3]},
+        "DRY": {"temperature": [0.5, 0.75, 1.0], "dry_multiplier": [0.4, 1.6]},
     }
     for name in partitions:
         alone = {"partition": name, "category_temperature": [0.5, 1.0], "token_temperature": [0.5, 0.9, 1.2]}
@@ -128,6 +135,8 @@ def _choices(family: str, table: Mapping[str, Any]) -> dict[str, list[Any]]:
         key = written.lower().replace("-", "_")
         if key not in KEYS:
             raise ValueError(f"[{family}] has no setting {written!r}; there are {', '.join(KEYS)}")
+        if key in LISTS and not (values and isinstance(values, list) and isinstance(values[0], list)):
+            values = [values]
         if key in choices or values == []:
             raise ValueError(f"[{family}] must give {key} once, with at least one value")
         choices[key] = values if isinstance(values, list) else [values]
@@ -143,12 +152,14 @@ def _candidate(family: str, values: dict[str, Any], default_partition: str) -> C
         if isinstance(values.get("truncate"), str):
             values["truncate"] = values["truncate"].lower()
         settings = Settings(**values)
-        if not settings.semantic and (partition or shuffled):
-            raise ValueError("a partition needs category_temperature, token_temperature or overrides")
+        if not settings.needs_partition and (partition or shuffled):
+            raise ValueError(
+                "a partition needs category_temperature, token_temperature, overrides or protect"
+            )
     except ValueError as error:
         raise ValueError(f"[{family}]: {error}") from None
     if partition and partition.lower() in BUILT_IN:
         partition = partition.lower()
     return Candidate(
-        family, settings, (partition or default_partition) if settings.semantic else None, shuffled
+        family, settings, (partition or default_partition) if settings.needs_partition else None, shuffled
     )

@@ -22,6 +22,7 @@ from semtemp.engine.steps import Completion, Step
 from semtemp.partitioning.cache import cached
 from semtemp.partitioning.random import shuffled
 from semtemp.sampling.sampler import Sampler
+from semtemp.sampling.stages import by_labels
 
 # Entropy and distortion cost more than a draw, so they are taken at every fourth step, from a random one.
 MEASURE_EVERY = 4
@@ -80,7 +81,7 @@ class LocalDrawer:
         sampler, row = step.job.sampler, to_numpy(step.logits, np.float32)
         log_probs = np.maximum(step.sampler.log_probs(to_numpy(step.ruled_logits, np.float32)), -80)
         measures["entropy"].append(float(-(np.exp(log_probs) * log_probs).sum()))
-        if self._meanings and sampler.partition is None:
+        if self._meanings and not sampler.settings.semantic:
             temperature = or_default(sampler.settings.temperature)
             measures["distortion"].append(distortion(row, self._meanings, temperature))
 
@@ -111,10 +112,8 @@ def _partition(model: Engine, name: str) -> Partition:
 
 
 def _sampler(candidate: Candidate, partition: Partition | None) -> Sampler:
-    settings = candidate.settings.given()
-    if partition and "overrides" in settings:  # a name can come to mean another category, and a label cannot
-        try:
-            settings["overrides"] = {partition.find(key): t for key, t in settings["overrides"].items()}
-        except ValueError as error:
-            raise ValueError(f"[{candidate.family}]: {error}") from None
+    try:
+        settings = by_labels(partition, candidate.settings).given()
+    except ValueError as error:
+        raise ValueError(f"[{candidate.family}]: {error}") from None
     return Sampler(_shuffled(partition, 0) if partition and candidate.shuffled else partition, **settings)

@@ -1,14 +1,12 @@
 """Requests that make vLLM draw from exactly `sampler.log_probs`."""
 
-import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from semtemp.core.lexicon import KINDS
 from semtemp.integrations._checks import refuse_ban
 from semtemp.integrations.vllm.arguments import NEUTRAL, Arguments, check_neutral
 from semtemp.integrations.vllm.served import DIGEST_LENGTH
 from semtemp.sampling.sampler import Sampler
-from semtemp.sampling.stages import protected_labels
+from semtemp.sampling.stages import by_labels
 
 if TYPE_CHECKING:
     from vllm import SamplingParams
@@ -52,10 +50,4 @@ def _arguments(sampler: Sampler, name: str | None) -> Arguments:
     partition, settings = sampler.partition, sampler.settings
     if partition is None:
         return Arguments(settings, name)
-    if settings.overrides:  # the digest covers labels, but not names
-        by_label = {partition.find(key): t for key, t in settings.overrides.items()}
-        settings = dataclasses.replace(settings, overrides=by_label)
-    if settings.protect:
-        kinds = [key for key in settings.protect if key in KINDS]
-        settings = dataclasses.replace(settings, protect=[*kinds, *protected_labels(partition, settings)])
-    return Arguments(settings, name, partition.digest[:DIGEST_LENGTH])
+    return Arguments(by_labels(partition, settings), name, partition.digest[:DIGEST_LENGTH])
