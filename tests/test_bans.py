@@ -204,7 +204,7 @@ def test_a_file_in_another_format_is_refused(tmp_path, content, cause):
         from_file(tmp_path / "bans", content)
 
 
-@pytest.mark.parametrize("ban", ["", [3], ["\u200b"], "\ud800", ["a"] * (MAX_BANS + 1)])
+@pytest.mark.parametrize("ban", ["", [3], ["\u200b"], "\ud800", "\x1b[1mdelve", ["a"] * (MAX_BANS + 1)])
 def test_bad_bans(ban):
     with pytest.raises(ValueError, match=r"^ban "):
         Decoding(ban=ban)

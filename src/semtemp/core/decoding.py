@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 import json
+import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ DEFAULT_RECORD_TOKENS = 512
 DEFAULT_BATCH_SIZE = 16
 MAX_BANS, MAX_BAN_LENGTH = 20_000, 200
 BANS_RECORDED = 20  # each line of a result file has the settings, so more are recorded as a digest
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 # What semtemp gives a template itself, and the arguments of transformers that would never reach one.
 _NO_OPTIONS = """add_generation_prompt chat_template continue_final_message conversation conversations
     day_codes max_length messages padding return_assistant_tokens_mask return_dict return_tensors self
@@ -62,6 +64,8 @@ def _bans(name: str, value: object) -> tuple[str, ...]:
                 f"{name} takes phrases of 1 to {MAX_BAN_LENGTH} characters that are not all blank, "
                 f"got {reprlib.repr(one)}"
             )
+        if _CONTROL.search(one):  # as from a terminal's colours; the phrase itself would still appear
+            raise SettingError(f"{name} takes phrases without control characters, got {reprlib.repr(one)}")
     return tuple(sorted({one.strip() for one in bans}))
 
 
