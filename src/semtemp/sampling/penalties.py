@@ -69,22 +69,30 @@ def repeat_lengths(history: Integers, shortest: int, longest: int) -> dict[int, 
     """
     if longest < shortest:
         return {}
-    backwards = np.ascontiguousarray(history[::-1], np.int64)
-    distances = np.arange(1, len(backwards) - max(shortest, 1) + 1)
-    for depth in range(min(shortest, 3)):
+    backwards = np.ascontiguousarray(history[::-1], np.int32)
+    if shortest:
+        distances = np.flatnonzero(backwards[1 : len(backwards) - shortest + 1] == backwards[0]) + 1
+    else:
+        distances = np.arange(1, len(backwards))
+    for depth in range(1, min(shortest, 3)):
         distances = distances[backwards[distances + depth] == backwards[depth]]
     tokens, matched, lengths = backwards.data, dict[int, int](), dict[int, int]()
     start = end = 0  # of the match that reaches furthest back
+    raw, size, last = backwards.tobytes(), backwards.itemsize, 0
     for distance in distances.tolist():
+        if lengths.get(token := tokens[distance - 1]) == longest:  # as at most places of a long loop
+            continue
         length = min(matched.get(distance - start, 0), end - distance) if distance < end else 0
         most = min(longest, len(tokens) - distance)
+        if length < last and raw.startswith(raw[: last * size], distance * size):
+            length = last  # a loop's matches are equally long, which one comparison shows
         while length < most and tokens[distance + length] == tokens[length]:
             length += 1
-        matched[distance] = length
+        matched[distance] = last = length
         if distance + length > end:
             start, end = distance, distance + length
-        if length >= lengths.get(tokens[distance - 1], shortest):
-            lengths[tokens[distance - 1]] = length
+        if length >= lengths.get(token, shortest):
+            lengths[token] = length
     return lengths
 
 

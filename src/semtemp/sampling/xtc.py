@@ -27,13 +27,15 @@ class Xtc:
         self._chance: float = settings.xtc_probability or 0.0
         threshold = settings.effective("xtc_threshold")
         self._lowest = math.log(threshold) if threshold else float(np.finfo(np.float32).min)
-        self._is_spared, self._spared = spared, np.flatnonzero(spared)
+        self._spared = spared
         self._whole = prepare(partition, settings)
         self._before, self._after = self._whole, prepare(None, Settings())
         if settings.truncate == "before":
             untempered = dict.fromkeys(["temperature", *SEMANTIC_SETTINGS])
             self._before = prepare(partition, replace(settings, **untempered))  # type: ignore[arg-type]
             self._after = replace(self._whole, top_k=0, top_p=1.0, min_p=0.0)
+        if self._whole.is_filtered:  # a filter that keeps all lets the kernel skip what the first ones masked
+            self._after = replace(self._after, top_k=len(spared))
 
     def sample(self, logits: Floats, uniforms: Floats, exempt: Sequence[bool]) -> Integers:
         """A row's first number says whether XTC acts, and is then stretched to serve again."""
@@ -67,15 +69,14 @@ class Xtc:
 
     def _exclude(self, log_probs: Floats) -> bool:
         """Turn one row [V] into logits without its top choices, and say whether it had any."""
-        likely = np.flatnonzero(log_probs >= self._lowest)
-        likely = likely[~self._is_spared[likely]]
-        least = float(log_probs[likely].min(initial=0))
-        if not len(top := likely[log_probs[likely] > least]):
+        ids = np.flatnonzero(log_probs > -np.inf)  # few, after a filter
+        is_spared = self._spared[ids]
+        others = log_probs[ids[~is_spared]]
+        least = float(others[others >= self._lowest].min(initial=0))
+        if not (is_top := others > least).any():
             return False
-        dropped = np.logaddexp.reduce(log_probs[top], dtype=np.float64)
-        log_probs[top] = -np.inf
-        if len(self._spared):
-            spared, log_probs[self._spared] = log_probs[self._spared], -np.inf
-            kept = least + math.log(np.exp(log_probs - least).sum())
-            log_probs[self._spared] = spared + (kept - np.logaddexp(kept, dropped))
+        dropped = np.logaddexp.reduce(others[is_top], dtype=np.float64)
+        kept = least + math.log(np.exp(others[~is_top] - least).sum())
+        log_probs[ids[~is_spared][is_top]] = -np.inf
+        log_probs[ids[is_spared]] += kept - np.logaddexp(kept, dropped)
         return True
