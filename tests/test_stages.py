@@ -128,7 +128,8 @@ def test_kinds_of_token(tokenizer):
     kinds = {
         "end": ["<|im_end|>"],
         "line-breaks": ["\n", "\n\n"],
-        "punctuation": [".", ' "', "—", "?”", "://"],
+        "punctuation": [".", ' "', "—", "?”"],
+        "urls": [" https", "://", "www"],
         "digits": ["7", " "],
     }
     words = [" the", "'s", "é", "  "]

@@ -17,9 +17,10 @@ from semtemp._util.arrays import Integers
 from semtemp.core.spelling import raw_entries, spelt_bytes, tekken_in
 from semtemp.core.vocabulary import Vocabulary
 
-KINDS = ("end", "line-breaks", "punctuation", "digits", "urls")  # the last is told from the history
+KINDS = ("end", "line-breaks", "punctuation", "digits", "urls")  # the last is mostly told from the history
 MAX_URL_TOKENS = 64  # so that a loop inside a URL is still broken
 _OPEN_URL = re.compile(rb"""(://|\bwww\.)[^\s"<>`)\]]*\Z""")
+_URL_STARTS = (b"http", b"https", b"www", b"://")
 _CONTROL_NAME = re.compile(r"<\|.+\|>|</?s>|<(eos|bos|end_of_\w+|start_of_\w+)>")
 
 
@@ -70,6 +71,8 @@ class Lexicon:
 
 
 def _kind(piece: bytes) -> str:
+    if piece.lstrip(b" ") in _URL_STARTS:
+        return "urls"
     if piece[-1:].isalpha():  # most tokens
         return ""
     text = piece.decode(errors="replace")
