@@ -55,7 +55,7 @@ def compare() -> Iterator[list[object]]:
             ]
 
 
-def compare_with_history(folder: Path) -> Iterator[list[object]]:
+def compare_with_history(folder: Path, rounds: int = 20) -> Iterator[list[object]]:
     tokenizer = AutoTokenizer.from_pretrained(inputs.REAL_MODEL, model_max_length=10**6)
     prose = "".join(page.read_text(encoding="utf-8") for page in sorted(Path("docs").glob("*.md")))
     text = tokenizer.encode(inputs.TEXT)[:-1]  # the row is the model's after these
@@ -72,7 +72,7 @@ def compare_with_history(folder: Path) -> Iterator[list[object]]:
                 sampler = Sampler(temperature=0.7, **STAGES, **filters, truncate="before")
                 ours = partial(sampler.for_tokenizer(tokenizer).sample, row, history=history)
                 chain = Chain(sampler.settings, vocabulary, width, history.tolist(), draws=True)
-                yield [f"{width:,}", kind, name, *microseconds(ours, chain, row, 20)]
+                yield [f"{width:,}", kind, name, *microseconds(ours, chain, row, rounds)]
 
 
 if __name__ == "__main__":

@@ -447,6 +447,12 @@ def test_generate_gets_its_own_settings_and_none_of_the_servers(model, cli):
         assert f"default ({partition.digest[:16]})" in refused.stderr
 
 
+def test_generate_sends_a_preset_with_penalties(served, model, cli):
+    command = "generate", "Hi", "--preset", "fiction", "--seed", 1, "--max-tokens", 8, "--temperature", 0
+    line = json.loads(cli(*command, "--server", served.server.url, "--json").stdout)
+    assert line["text"] == model.generate("Hi", model.preset("fiction", temperature=0), max_tokens=8).text
+
+
 def test_generate_passes_on_its_bans_and_vary(served, model, cli, monkeypatch):
     def text(*flags):
         flags += "--no-chat", "--temperature", 0, "--max-tokens", 40, "--json", "--server", served.server.url

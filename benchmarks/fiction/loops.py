@@ -14,7 +14,7 @@ from semtemp.core.lexicon import Lexicon
 
 # A text loops if a run of so many words, or of so many tokens, stands in it three times.
 LOOP_WORDS, LOOP_TOKENS, LOOP_TIMES = 8, 12, 3
-Stories = Sequence[Sequence[Story]]  # [prompt][sample]
+Stories = Sequence[Story]  # one for each prompt
 
 
 def runs(items: Sequence[Hashable], length: int) -> Counter[tuple[Hashable, ...]]:
@@ -49,20 +49,20 @@ def print_loops(title: str, results: Mapping[str, Stories], lexicon: Lexicon) ->
         ]
 
     def rates(stories: Stories) -> np.ndarray:
-        means = np.array([np.mean(list(map(counts, some)), axis=0) for some in stories])
-        tokens, fours, repeated, *others, ended = resampled_means(means.T)
+        tokens, fours, repeated, *others, ended = resampled_means(np.transpose(list(map(counts, stories))))
         return np.array([repeated / fours, *(one / tokens for one in others), ended])
 
     def row(name: str, stories: Stories) -> list[object]:
-        looping = [loops(story) for some in stories for story in some]
+        looping = list(map(loops, stories))
         low, high = binomtest(sum(looping), len(looping)).proportion_ci()
         own = rates(stories)
         cells = [f"{sum(looping)} of {len(looping)}: {np.mean(looping):.1%} ({low:.1%}, {high:.1%})"]
         cells += [with_interval(own[0], ".1%"), with_interval(own[1], ".2f")]
         cells += [
             f"{one[0]:.1%}; {with_interval(one / base, '.2f')}"
-            for one, base in zip(own[2:], usual[2:], strict=True)
+            for one, base in zip(own[2:4], usual[2:4], strict=True)
         ]
+        cells += [f"{own[4, 0]:.0%}; {with_interval(own[4] - usual[4], '+.0%')}"]
         return [name, *cells]
 
     usual = rates(next(iter(results.values())))

@@ -20,7 +20,7 @@ from semtemp.engine.running import Engine
 from semtemp.sampling.sampler import reading
 
 COUNTED = ("punctuation", "line-breaks", "end")
-COPIES = 24
+COPIES = 12
 # transformers and vLLM look back over the whole text.
 RIVALS: dict[str, dict[str, Any]] = {
     "repetition 1.2": {"repetition_penalty": 1.2, "repeat_last_n": -1},

@@ -1,7 +1,7 @@
 """Stories of 300 tokens under given settings, kept in a file so that a stopped run goes on."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from semtemp.engine.requests import Job, requests_for
 from semtemp.engine.running import Engine
 from semtemp.engine.steps import UNCHANGED
 
-TOKENS, BATCH_SIZE = 300, 16
+TOKENS, PROMPTS_AT_ONCE = 300, 8
 CHAT, PLAIN = (Decoding(max_tokens=TOKENS, chat=chat) for chat in (True, False))
 # Each subject is asked for in a chat, and is begun as a text that the model continues.
 FORMS = {
@@ -36,29 +36,48 @@ class Story:
 
 
 def stories(
-    engine: Engine, settings: Settings, subjects: Sequence[str], n: int, store: Path
-) -> list[list[Story]]:
-    """For each prompt, its `n` stories. Their seeds are the same under all settings."""
-    decodings = {form.format(subject): decoding for subject in subjects for form, decoding in FORMS.items()}
-    sampler, name = Sampler(**settings.given()), Path(engine.name).name
+    engine: Engine, tried: Mapping[str, Settings], subjects: Sequence[str], count: int, store: Path
+) -> dict[str, list[Story]]:
+    """For each of the settings, a story for each of the first `count` prompts.
+
+    A prompt has one seed under all settings, so its stories are the same, and share the model's work, until
+    a sampler first makes a difference.
+    """
+    forms = {form: how for form, how in FORMS.items() if engine.tokenizer.has_chat_template or not how.chat}
+    decodings = {form.format(subject): decoding for subject in subjects for form, decoding in forms.items()}
+    samplers = {name: Sampler(**settings.given()) for name, settings in tried.items()}
     jobs = {
-        Job(request, sampler, decodings[request.prompt.text]): f"{name} {settings.as_json()} {request.seed}"
-        for request in requests_for(map(Prompt, decodings), n, 0)
+        Job(request, sampler, decodings[request.prompt.text]): name
+        for request in requests_for(map(Prompt, list(decodings)[:count]), 1, 0)
+        for name, sampler in samplers.items()
     }
+
+    def key(job: Job) -> str:
+        settings = job.sampler.settings
+        spared = settings.effective("protect") if settings.reads_history else ()
+        return f"{Path(engine.name).name} {settings.as_json()} {spared} {job.request.seed}"
+
     store.touch()
-    found = {key: Story(**story) for key, story in (json.loads(line) for _, line in read_lines(store))}
-    losses = {job: 0.0 for job, key in jobs.items() if key not in found}
-    with progress("Writing", len(jobs), len(jobs) - len(losses)) as tracker, store.open("a") as file:
-        for step in engine.run(list(losses), BATCH_SIZE):
-            job = step.job
-            losses[job] -= float(UNCHANGED.log_probs(step.logits)[step.id])
-            if done := step.completion:
-                prompt, tokens = engine.tokenizer.encode(job.request.prompt, job.decoding), done.token_ids
-                story = Story(
-                    prompt, tokens, done.text, done.finish_reason == "stop", losses[job] / len(tokens)
-                )
-                found[jobs[job]] = story
-                print(json.dumps([jobs[job], asdict(story)]), file=file, flush=True)
+    found = {name: Story(**story) for name, story in (json.loads(line) for _, line in read_lines(store))}
+    missing = [job for job in jobs if key(job) not in found]
+    with progress("Writing", len(jobs), len(jobs) - len(missing)) as tracker, store.open("a") as file:
+        while batch := missing[: PROMPTS_AT_ONCE * len(tried)]:  # jobs that start apart share nothing
+            for job, story in _written(engine, batch):
+                found[key(job)] = story
+                print(json.dumps([key(job), asdict(story)]), file=file, flush=True)
                 tracker.advance()
-    ordered = [found[key] for key in jobs.values()]
-    return [ordered[start : start + n] for start in range(0, len(ordered), n)]
+            del missing[: len(batch)]
+    return {name: [found[key(job)] for job, own in jobs.items() if own == name] for name in tried}
+
+
+def _written(engine: Engine, jobs: Sequence[Job]) -> Iterator[tuple[Job, Story]]:
+    losses = dict.fromkeys(jobs, 0.0)
+    for step in engine.run(jobs, len(jobs)):
+        job = step.job
+        losses[job] -= float(UNCHANGED.log_probs(step.logits)[step.id])
+        if done := step.completion:
+            prompt, tokens = engine.tokenizer.encode(job.request.prompt, job.decoding), done.token_ids
+            yield (
+                job,
+                Story(prompt, tokens, done.text, done.finish_reason == "stop", losses[job] / len(tokens)),
+            )

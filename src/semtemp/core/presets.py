@@ -1,4 +1,4 @@
-"""Named settings that won in the study."""
+"""Named settings, each chosen by a measurement: the study, or `benchmarks.fiction`."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,7 +29,12 @@ PRESETS = {
     "varied-records": Preset(
         "learned", Settings(category_temperature=0.3, token_temperature=2.0, min_p=0.003, truncate="before")
     ),
-    "fiction": Preset(None, Settings(temperature=0.8, min_p=0.05, truncate="before", dry_multiplier=0.8)),
+    "fiction": Preset(
+        None,
+        Settings(
+            temperature=0.8, min_p=0.05, truncate="before", dry_multiplier=0.8, dry_sequence_breakers=[]
+        ),
+    ),
 }
 
 
