@@ -1,5 +1,6 @@
 """What the docs and the help promise, short of running them: `make wheel-check` does that."""
 
+import inspect
 import re
 import shlex
 import subprocess
@@ -7,7 +8,8 @@ import sys
 
 import pytest
 
-from tests.docs_examples import PAGES, blocks
+import semtemp
+from tests.docs_examples import PAGES, ROOT, blocks
 from tests.surface import commands
 
 COMMANDS = dict(commands())
@@ -93,3 +95,17 @@ def test_links_lead_somewhere_and_commands_parse(page):
     for language, _, code in blocks(page):
         for line in semtemp_lines(code) if language in ("sh", "console") else []:
             assert_parses(line)
+
+
+def test_the_docs_name_every_flag():
+    named = {flag for page in PAGES for flag in re.findall(r"--[\w-]+", page.read_text(encoding="utf-8"))}
+    flags = {flag for one in LEAVES.values() for p in one.params for flag in p.opts if flag.startswith("--")}
+    assert flags - named == set()
+
+
+def test_the_python_reference_names_all_that_is_public():
+    reference = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    classes = semtemp.Model, semtemp.Partition, semtemp.Sampler
+    members = [name for one in classes for name in vars(one) if not name.startswith("_")]
+    names = {*semtemp.__all__, *members, *inspect.signature(semtemp.Sampler).parameters}
+    assert names - set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", reference)))) == set()
