@@ -1,6 +1,6 @@
 """`semtemp serve` beside llama-server, and under many rude clients.
 
-python -m benchmarks.serve [throughput | soak] [--model FILE.gguf] [--rounds N]
+python -m benchmarks.serve [throughput | soak] [--model FILE.gguf] [--rounds N] [--own-kernels]
 """
 
 import argparse
@@ -28,6 +28,7 @@ import psutil
 from benchmarks.gguf import FILES, make_files
 from benchmarks.timing import describe_machine, print_table
 from semtemp.backends.llamacpp.hardware import thread_count
+from semtemp.backends.llamacpp.library import llama
 
 HOST, CHAT = "127.0.0.1", "/v1/chat/completions"
 OURS = [sys.executable, "-m", "semtemp", "serve"]
@@ -105,11 +106,24 @@ def parts_of(reply: str) -> list[dict[str, Any]]:
     return list(map(json.loads, chunks)) if last == "[DONE]" else []
 
 
-def throughput(model: Path, rounds: int) -> Iterator[list[object]]:
+def with_our_kernels() -> list[str]:
+    """The start of a command that runs llama.cpp's programs on the ggml which semtemp uses.
+
+    Builds differ far more than servers do: conda-forge's has no AVX, and is about half as fast.
+    """
+    if sys.platform != "linux":
+        raise SystemExit("give --own-kernels, with a llama-server that was built for this machine")
+    folder = Path(llama.llama_cpp._base_path)
+    libraries = (str(folder / f"libggml{part}.so.0") for part in ("-base", "-cpu", ""))
+    return ["env", f"LD_PRELOAD={':'.join(libraries)}"]
+
+
+def throughput(model: Path, rounds: int, own_kernels: bool) -> Iterator[list[object]]:
     """Streams, timed at the clients. llama-server gets the better of its two kinds of cache."""
     if not (program := shutil.which("llama-server")):
         raise SystemExit("llama-server is not on PATH; conda-forge has it, in llama.cpp")
-    theirs = [program, "-m", model, "-t", thread_count(), "-np", 8, "-c", 4096]
+    theirs: list[object] = [] if own_kernels else [*with_our_kernels()]
+    theirs += [program, "-m", model, "-t", thread_count(), "-np", 8, "-c", 4096]
     numbers = itertools.count(1000)  # no prompt comes twice
 
     def measure(served: Served, clients: int, settings: dict[str, Any]) -> tuple[float, float]:
@@ -205,6 +219,7 @@ if __name__ == "__main__":
     parser.add_argument("part", nargs="?", choices=["throughput", "soak"])
     parser.add_argument("--model", type=Path, help="[default: SmolLM2-135M-Instruct in Q8_0]")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--own-kernels", action="store_true", help="Run llama-server just as it was built.")
     given = parser.parse_args()
     print(f"{describe_machine()}, {thread_count()} threads")
     if given.part != "throughput":
@@ -214,4 +229,5 @@ if __name__ == "__main__":
         if not given.model and not FILES["Q8_0"].exists():
             make_files()
         headings = ["clients", "sampler", "semtemp", "llama-server", "ratio", "ratio by CPU time"]
-        print_table("Tokens a second", headings, throughput(given.model or FILES["Q8_0"], given.rounds))
+        rows = throughput(given.model or FILES["Q8_0"], given.rounds, given.own_kernels)
+        print_table("Tokens a second", headings, rows)

@@ -263,6 +263,7 @@ def test_a_preset_outlasts_neutral_values_and_is_scaled_by_the_temperature(model
         {"ban": ["a"] * (limits.BANS + 1)},
         {"ban": "\u200b"},
         {"reasoning_effort": "high"},
+        {"chat_template_kwargs": {f"a{number}": 1 for number in range(limits.FIELDS + 1)}},
         {"chat_template_kwargs": {"chat_template": "{{ 1 }}"}},
         {"response_format": {"type": "json_object", "schema": {"$ref": "other.json"}}},
         {"response_format": {"type": "json_object", "schema": {"type": "word"}}},

@@ -31,6 +31,8 @@ def template_options(fields: Fields, tokenizer: Tokenizer, usual: Formatting) ->
     options = {**(usual.template_options or {}), **_effort(fields.take("reasoning_effort", str), tokenizer)}
     options |= fields.take("chat_template_kwargs", dict, {})
     with blaming("chat_template_kwargs"):
+        if len(options) > limits.FIELDS:
+            raise ValueError(f"chat_template_kwargs has over {limits.FIELDS:,} variables")
         return Formatting(template_options=options).template_options
 
 
