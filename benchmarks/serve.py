@@ -162,7 +162,7 @@ def visit(served: Served, number: int) -> str:
     if number % 10 == 3:
         status, reply = served.ask(chance.choice(MALFORMED))
         return "refused" if status == 400 and "error" in json.loads(reply) else f"malformed, HTTP {status}"
-    text = f"{number} " + "word " * chance.choice([1, 5, 20, 150])
+    text = f"{number} " + "word " * (120 if chance.random() < 0.02 else chance.choice([1, 3, 10]))
     if number % 10 == 7:
         body = chat(text, 1000, stream=chance.random() < 0.7, n=chance.randint(1, 3))
         with served.connect() as connection:

@@ -94,6 +94,7 @@ def test_a_stream_adds_up_to_the_whole_reply(served):
         streamed = stream.current_completion_snapshot
     assert streamed.usage == whole.usage
     assert not chunks[-1].choices
+    assert sum(bool(one.choices[0].logprobs) for one in chunks[:-1]) == whole.usage.completion_tokens
     for ours, theirs in zip(streamed.choices, whole.choices, strict=True):
         assert (ours.message.content, ours.finish_reason) == (theirs.message.content, theirs.finish_reason)
         assert ours.logprobs.content == theirs.logprobs.content

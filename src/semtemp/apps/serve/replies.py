@@ -33,19 +33,19 @@ class Reply:
         return self._head | {"choices": choices, "usage": self._usage()}
 
     def chunks(self, pieces: Iterable[Piece], is_done: bool) -> Iterator[Json]:
-        """A chunk has one choice. As in OpenAI's streams, a chat's first and a choice's last hold no token.
+        """A chunk has one token. As in OpenAI's streams, a chat's first and a choice's last have none.
 
         The `openai` client would count the logprobs of the first twice, and many read nothing of the last.
         """
-        for own in _by_choice(pieces):
-            if self._order.is_chat and own[0].choice not in self._lengths:
-                yield self._bare(own[0].choice, {"role": "assistant", "content": ""}, None)
-            choice = self._choice(own)
+        for piece in pieces:
+            if self._order.is_chat and piece.choice not in self._lengths:
+                yield self._bare(piece.choice, {"role": "assistant", "content": ""}, None)
+            choice = self._choice([piece])
             reason, choice["finish_reason"] = choice["finish_reason"], None
             if choice.get("delta") or choice.get("text") or choice["logprobs"] or "token_ids" in choice:
                 yield self._head | {"choices": [choice]}
             if reason:
-                yield self._bare(own[0].choice, {}, reason)
+                yield self._bare(piece.choice, {}, reason)
         if is_done and self._order.streams_usage:
             yield self._head | {"choices": [], "usage": self._usage()}
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -17,6 +18,8 @@ from semtemp.engine.loop import MAX_PROMPT_TOKENS_PER_BATCH
 from semtemp.engine.requests import Job
 
 CHUNK = 512  # tokens of a long prompt between two steps of the other replies
+# Sending takes a core from the model, so a fast one's tokens leave a few at a time.
+SENDING_SECONDS = 0.04
 
 
 class Ticket:
@@ -48,6 +51,7 @@ class Worker:
         self._waiting: dict[Ticket, deque[tuple[int, Job]]] = {}  # each job with the number of its choice
         self._running: dict[Job, tuple[Ticket, int]] = {}
         self._to_wake: set[Ticket] = set()
+        self._next_wake = 0.0
         self._thread = threading.Thread(target=self._work, name="semtemp-worker", daemon=True)
         self._thread.start()
 
@@ -119,14 +123,16 @@ class Worker:
 
     def _drop(self, ticket: Ticket) -> None:
         self._waiting.pop(ticket, None)
+        self._to_wake.discard(ticket)
         for job in ticket.order.jobs:
             if self._running.pop(job, None):
                 self._loop.cancel(job)
 
     def _wake(self) -> None:
-        """One call into the readers' thread serves a whole step."""
-        if tickets := self._to_wake:
-            self._to_wake = set()
+        """One call into the readers' thread serves them all. The end of a reply never waits."""
+        tickets, now = self._to_wake, time.monotonic()
+        if any(now >= self._next_wake or one.error or not one.unfinished for one in tickets):
+            self._to_wake, self._next_wake = set(), now + SENDING_SECONDS
             with suppress(RuntimeError):  # that thread has stopped
                 next(iter(tickets)).reader.call_soon_threadsafe(_tell, tickets)
 
