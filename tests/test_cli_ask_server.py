@@ -60,13 +60,15 @@ def ask(cli, server):
 @pytest.mark.parametrize("lists_drawn", [True, False])
 def test_one_request_and_importance_weights(server, ask, lists_drawn):
     server.lists_drawn = lists_drawn
-    line = ask("--temperature", 0.5)
+    line = ask("--temperature", 0.5, "--token-temperature", 0.25)
     assert [(body["n"], body["temperature"], body["model"]) for body in server.bodies] == [
         (6, 0.5, "a-model")
     ]
     assert (line["ranking"], line["tokens"]) == ("probability", 6)
     first, second = line["meanings"][0]["wordings"]
-    assert first["probability"] / second["probability"] == pytest.approx((0.5 / 0.5**2) / (0.3 / 0.3**2))
+    assert first["probability"] / second["probability"] == pytest.approx(
+        (0.5**4 / 0.5**2) / (0.3**4 / 0.3**2)
+    )
 
 
 @pytest.mark.parametrize("most", [1, 4])

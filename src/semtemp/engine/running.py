@@ -22,7 +22,7 @@ class Engine:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.name, self.tokenizer = backend, backend.name, backend.tokenizer
         self._changes: Callable[[], list[object]] = getattr(backend, "changes", list)
-        self._latest = self._changes(), Sequences(backend)
+        self._latest: tuple[list[object], Sequences] = self._changes(), Sequences(backend)
 
     @property
     def _sequences(self) -> Sequences:

@@ -66,7 +66,7 @@ class Memory:
         if self._uses.get(key):
             costs[CLOSING] = max(costs[CLOSING], self._cost(self._uses[key]))
         costs /= self._weight(key)
-        return costs[self.spellings.classes]
+        return np.asarray(costs[self.spellings.classes])
 
     def choice(self, value: bytes, token: int, logits: Floats, costs: Floats) -> Choice:
         """What there is to remember of drawing `token` after `value`, from `logits` less `costs`."""
