@@ -257,11 +257,18 @@ def test_bad_input_gets_a_message(visit):
     expect(page.locator(".ending")).to_contain_text(["5 tokens"] * 2)
 
 
+def heading_of(partition, word):
+    """A category whose name is not readable goes by its number."""
+    label = partition.find(word)
+    name, size = re.escape(partition.name_of(label)), len(partition.members(label))
+    return re.compile(f"^({name}|category {label}) {size} token")
+
+
 def test_partitions_are_built_searched_and_scored(visit, gates, model, partition):
     page = visit()
     go_to(page, "Categories")
     field(page, "Word").fill("q")
-    expect(page.locator("#listing h2")).to_contain_text([f"category {partition.find('q')} "])
+    expect(page.locator("#listing h2")).to_contain_text([heading_of(partition, "q")])
     gates["build"].allow(0)
     field(page, "kmeans").check()
     expect(page.locator("#listing")).to_contain_text("Preparing the kmeans partition")
@@ -274,7 +281,7 @@ def test_partitions_are_built_searched_and_scored(visit, gates, model, partition
     gates["build"].allow()
     expect(page.locator("#listing")).to_contain_text("The kmeans partition")
     kmeans = model.partition("kmeans")
-    expect(page.locator("#listing h2")).to_contain_text([f"category {kmeans.find('q')} "])
+    expect(page.locator("#listing h2")).to_contain_text([heading_of(kmeans, "q")])
     press(page, "Score the partitions")
     expect(page.get_by_text("random control").first).to_be_visible()
     for score in model.score_partitions({"file": partition, "kmeans": kmeans}, contexts=SCORED_CONTEXTS)[:2]:
