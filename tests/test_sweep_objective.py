@@ -12,13 +12,14 @@ from semtemp.core.settings import Settings
 
 HELD_OUT = np.arange(40) % 2 == 1
 VARIETY = Goal("variety", "loss", "names", 3.1)
+SEMANTIC = Settings(category_temperature=0.5)
 
 
 def compare(families, goal=VARIETY, seed=0, noise=0.05):
     """Each family is a list of true (loss, names). The prompts differ far more than the settings do."""
     generator = np.random.default_rng(seed)
     grid = [
-        Candidate(name, Settings(), None if name.startswith("plain") else name)
+        Candidate(name, Settings()) if name.startswith("plain") else Candidate(name, SEMANTIC, name)
         for name, points in families.items()
         for _ in points
     ]
@@ -47,7 +48,7 @@ def test_a_planted_gain_is_found_at_its_size():
     assert lead.relative.low < 0.3 < lead.relative.high < 0.35
     verdict = Verdict(summary)
     assert verdict.headline.startswith(
-        "Use temperature 1 on the learned partition, because it gave more variety"
+        "Use category-temperature 0.5 on the learned partition, because it gave more variety"
     )
     assert f"{lead.relative.value:+.0%}" in verdict.headline
     assert (verdict.advised, verdict.cautions) == (4, [])
@@ -95,7 +96,7 @@ def test_a_setting_that_the_table_shows_to_be_beaten_is_not_advised():
     """`learned` leads where the settings are picked, and `kmeans` where they are measured."""
     grid = [
         Candidate("plain", Settings()),
-        *(Candidate(name, Settings(), name) for name in ("learned", "kmeans")),
+        *(Candidate(name, SEMANTIC, name) for name in ("learned", "kmeans")),
     ]
 
     def verdict(held_out_kmeans, noise):
