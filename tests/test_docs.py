@@ -97,10 +97,10 @@ def test_links_lead_somewhere_and_commands_parse(page):
             assert_parses(line)
 
 
-def test_the_docs_name_every_flag():
-    named = {flag for page in PAGES for flag in re.findall(r"--[\w-]+", page.read_text(encoding="utf-8"))}
-    flags = {flag for one in LEAVES.values() for p in one.params for flag in p.opts if flag.startswith("--")}
-    assert flags - named == set()
+@pytest.mark.parametrize("path", LEAVES, ids=" ".join)
+def test_the_help_explains_every_flag(path):
+    """The docs send their reader to --help for the list of flags."""
+    assert [one.opts[0] for one in LEAVES[path].params if not one.help] == []
 
 
 def test_the_python_reference_names_all_that_is_public():
