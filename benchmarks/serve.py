@@ -106,8 +106,8 @@ def parts_of(reply: str) -> list[dict[str, Any]]:
     return list(map(json.loads, chunks)) if last == "[DONE]" else []
 
 
-def with_our_kernels() -> list[str]:
-    """The start of a command that runs llama.cpp's programs on the ggml which semtemp uses.
+def our_kernels() -> str:
+    """The variable that runs llama.cpp's programs on the ggml which semtemp uses.
 
     Builds differ far more than servers do: conda-forge's has no AVX, and is about half as fast.
     """
@@ -115,14 +115,15 @@ def with_our_kernels() -> list[str]:
         raise SystemExit("give --own-kernels, with a llama-server that was built for this machine")
     folder = Path(llama.llama_cpp._base_path)
     libraries = (str(folder / f"libggml{part}.so.0") for part in ("-base", "-cpu", ""))
-    return ["env", f"LD_PRELOAD={':'.join(libraries)}"]
+    return f"LD_PRELOAD={':'.join(libraries)}"
 
 
 def throughput(model: Path, rounds: int, own_kernels: bool) -> Iterator[list[object]]:
     """Streams, timed at the clients. llama-server gets the better of its two kinds of cache."""
     if not (program := shutil.which("llama-server")):
         raise SystemExit("llama-server is not on PATH; conda-forge has it, in llama.cpp")
-    theirs: list[object] = [] if own_kernels else [*with_our_kernels()]
+    theirs: list[object] = ["env", "-u", "GOMP_SPINCOUNT"]  # which importing our back end has set
+    theirs += [] if own_kernels else [our_kernels()]
     theirs += [program, "-m", model, "-t", thread_count(), "-np", 8, "-c", 4096]
     numbers = itertools.count(1000)  # no prompt comes twice
 

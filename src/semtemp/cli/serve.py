@@ -2,6 +2,7 @@
 
 import ipaddress
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -109,23 +110,30 @@ def serve(
         require(module, "serve")
     from semtemp.apps.serve.server import Server
 
+    def prepare() -> Offer:
+        offer = Offer(
+            loading.load(model_name if model_argument is None else model_argument),
+            settings,
+            decoding,
+            preset=sampling.preset,
+            partition=Partition.load(sampling.partition_file) if sampling.partition_file else None,
+            context_length=context_length,
+            varies_names=vary is not None,
+            ignored=ignore or (),
+        )
+        offer.warm_up()
+        if (partition := offer.usual_sampler.partition) is not None:
+            options.describe_overrides(partition, settings)
+        return offer
+
     with listen(port, host) as listener:
-        try:
-            offer = Offer(
-                loading.load(model_name if model_argument is None else model_argument),
-                settings,
-                decoding,
-                preset=sampling.preset,
-                partition=Partition.load(sampling.partition_file) if sampling.partition_file else None,
-                context_length=context_length,
-                varies_names=vary is not None,
-                ignored=ignore or (),
-            )
-            offer.warm_up()
-            if (partition := offer.usual_sampler.partition) is not None:
-                options.describe_overrides(partition, settings)
-        except KeyboardInterrupt:
-            leave_interrupted()
+        # A thread that has run the model keeps OpenMP's helpers until it ends. With those and the worker's
+        # own, there would be more than cores, and OpenMP would put them to sleep after every operation.
+        with ThreadPoolExecutor(1) as passing:
+            try:
+                offer = passing.submit(prepare).result()
+            except KeyboardInterrupt:
+                leave_interrupted()
         if api_key is None and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             _report(f"warning: anyone who can reach {host} can use the model; give --api-key")
         server = Server(offer, listener, access, _report, queue)

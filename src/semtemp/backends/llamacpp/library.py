@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import re
 import sys
 import threading
@@ -13,6 +14,10 @@ from typing import Any
 
 from semtemp._util.errors import require
 
+# GNU OpenMP reads this once, as it is loaded. By default a thread that waits for another spins 100 times as
+# long, so that one busy program on the same cores makes generation several times slower.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 llama = require("llama_cpp", "llamacpp")
 
 ERROR_LEVEL = 4  # ggml_log_level
