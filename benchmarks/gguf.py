@@ -159,14 +159,9 @@ def _first_output(command: list[object]) -> float:
 
 
 PARTS = {
-    throughput: ("Tokens a second", "file", "batch", "semtemp", "llama.cpp", "ratio (target: at least 0.95)"),
-    sharing: (
-        f"Seconds for a prompt of {LONG_PROMPT:,} tokens",
-        "-n 1",
-        "-n 16",
-        "ratio (target: at most 1.3)",
-    ),
-    start_up: ("Seconds to the first token", "sampler", "semtemp", "llama.cpp", "ratio (target: at most 3)"),
+    throughput: ("Tokens a second", "file", "batch", "semtemp", "llama.cpp", "ratio"),
+    sharing: (f"Seconds for a prompt of {LONG_PROMPT:,} tokens", "-n 1", "-n 16", "ratio"),
+    start_up: ("Seconds to the first token", "sampler", "semtemp", "llama.cpp", "ratio"),
 }
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks import inputs
-from benchmarks.sampling import TARGET_CATEGORIES, TARGET_WIDTH, TEMPERATURES
+from benchmarks.sampling import USUAL_CATEGORIES, USUAL_WIDTH, TEMPERATURES
 from benchmarks.timing import print_table, side_by_side
 from semtemp.core.settings import Settings
 from semtemp.sampling.kernels.regime import prepare
@@ -22,7 +22,7 @@ LOG_PROBS = ("triton log_probs", "torch kernel log_probs", "log_softmax")
 
 
 def calls_on(logits: torch.Tensor) -> dict[str, Callable[[], object]]:
-    regime = prepare(inputs.partition(TARGET_CATEGORIES, logits.shape[1]), Settings(**TEMPERATURES))
+    regime = prepare(inputs.partition(USUAL_CATEGORIES, logits.shape[1]), Settings(**TEMPERATURES))
     uniforms = np.random.default_rng(0).random((len(logits), 2))
     # Both sides compute in float32, and return log-probabilities in it.
     softmax = partial(torch.softmax, logits, -1, dtype=torch.float32)
@@ -48,7 +48,7 @@ def queued(call: Callable[[], object]) -> None:
 
 def compare() -> Iterator[list[object]]:
     for dtype, batch in itertools.product(("float32", "bfloat16", "float16"), BATCHES):
-        calls = calls_on(inputs.logits("random", batch, TARGET_WIDTH).to("cuda", getattr(torch, dtype)))
+        calls = calls_on(inputs.logits("random", batch, USUAL_WIDTH).to("cuda", getattr(torch, dtype)))
         seconds = side_by_side({name: partial(queued, call) for name, call in calls.items()}, rounds=10)
         micros = {name: round(value / CALLS_PER_WAIT * 1e6) for name, value in seconds.items()}
         yield [
@@ -64,9 +64,9 @@ def main() -> None:
     if not (torch.cuda.is_available() and find_spec("triton")):
         print("\nThe GPU benchmark was not run: it needs a CUDA GPU and Triton.")
         return
-    ratios = ["plain draw / triton draw (target: at least 2)", "triton / log_softmax (target: at most 2)"]
+    ratios = ["plain draw / triton draw", "triton / log_softmax"]
     print_table(
-        f"Microseconds a batch of {TARGET_WIDTH:,} tokens on {torch.cuda.get_device_name()}",
+        f"Microseconds a batch of {USUAL_WIDTH:,} tokens on {torch.cuda.get_device_name()}",
         ["type", "batch", *DRAWS, *LOG_PROBS, *ratios],
         compare(),
     )

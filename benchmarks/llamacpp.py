@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import llama_cpp
 import numpy as np
@@ -11,19 +12,13 @@ import torch
 from transformers import AutoTokenizer
 
 from benchmarks import inputs
-from benchmarks.sampling import TARGET_CATEGORIES, TARGET_WIDTH, TEMPERATURES, TOP_P
+from benchmarks.sampling import USUAL_CATEGORIES, USUAL_WIDTH, TEMPERATURES, TOP_P
 from benchmarks.timing import describe_machine, print_table, side_by_side
 from semtemp import Sampler
 from semtemp.core.settings import Settings
 from tests.llama_samplers import Chain, load_vocabulary
 
-# Each filter, and how many times as fast as llama.cpp's our draw is meant to be.
-CASES = {
-    "none": ({}, 5),
-    "top-p": ({"top_p": TOP_P}, 10),
-    "min-p": ({"min_p": 0.05}, 1),
-    "top-k": ({"top_k": 40}, 1),
-}
+CASES = {"none": {}, "top-p": {"top_p": TOP_P}, "min-p": {"min_p": 0.05}, "top-k": {"top_k": 40}}
 HISTORY_TOKENS = 8000
 # XTC always acts, since the median of a time that has two values would say little.
 STAGES = {"repetition_penalty": 1.1, "frequency_penalty": 0.1, "dry_multiplier": 0.8, "xtc_probability": 1}
@@ -41,29 +36,24 @@ def microseconds(ours: Callable[[], object], chain: Chain, row: np.ndarray, roun
 
 
 def compare() -> Iterator[list[object]]:
-    partition = inputs.partition(TARGET_CATEGORIES, TARGET_WIDTH)
+    partition = inputs.partition(USUAL_CATEGORIES, USUAL_WIDTH)
     for kind in "random", "real":
-        row = inputs.logits(kind, 1, TARGET_WIDTH)[0].numpy()
-        for name, (filters, target) in CASES.items():
+        row = inputs.logits(kind, 1, USUAL_WIDTH)[0].numpy()
+        for name, filters in CASES.items():
             sampler = Sampler(partition, **TEMPERATURES, **filters, truncate="before")  # llama.cpp's order
-            chain = Chain(Settings(temperature=0.7, **filters), None, TARGET_WIDTH, [], draws=True)
-            yield [
-                kind,
-                name,
-                *microseconds(partial(sampler.sample, row), chain, row, 60),
-                f"at least {target}",
-            ]
+            chain = Chain(Settings(temperature=0.7, **filters), None, USUAL_WIDTH, [], draws=True)
+            yield [kind, name, *microseconds(partial(sampler.sample, row), chain, row, 60)]
 
 
 def compare_with_history(folder: Path, rounds: int = 20) -> Iterator[list[object]]:
     tokenizer = AutoTokenizer.from_pretrained(inputs.REAL_MODEL, model_max_length=10**6)
-    prose = "".join(page.read_text(encoding="utf-8") for page in sorted(Path("docs").glob("*.md")))
+    prose = " ".join(" ".join(topics.values()).split())  # Python's own manual
     text = tokenizer.encode(inputs.TEXT)[:-1]  # the row is the model's after these
     histories = {
         "prose": tokenizer.encode(prose) + text,
         "a loop": tokenizer.encode(" " + inputs.TEXT) * 200 + text,
     }
-    for width in len(tokenizer), TARGET_WIDTH:
+    for width in len(tokenizer), USUAL_WIDTH:
         vocabulary = load_vocabulary(folder / f"{width}.gguf", tokenizer, width)
         row = inputs.logits("real", 1, width)[0].numpy()
         for kind, tokens in histories.items():
@@ -78,9 +68,9 @@ def compare_with_history(folder: Path, rounds: int = 20) -> Iterator[list[object
 if __name__ == "__main__":
     torch.set_num_threads(1)
     print(f"{describe_machine()}, llama-cpp-python {llama_cpp.__version__}")
-    headings = ["logits", "filter", "semantic draw, µs", "llama.cpp's plain draw, µs", "ratio", "target"]
+    headings = ["logits", "filter", "semantic draw, µs", "llama.cpp's plain draw, µs", "ratio"]
     print_table(
-        f"One row of {TARGET_WIDTH:,} in {TARGET_CATEGORIES} categories, on one thread", headings, compare()
+        f"One row of {USUAL_WIDTH:,} in {USUAL_CATEGORIES} categories, on one thread", headings, compare()
     )
     with tempfile.TemporaryDirectory() as folder:
         print_table(

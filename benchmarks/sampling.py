@@ -14,7 +14,7 @@ from semtemp import Partition, Sampler
 
 WIDTHS = (50_257, 151_936, 262_144)
 CATEGORIES = (100, 300, 4096, "most alone", "one per token", "default")
-TARGET_WIDTH, TARGET_CATEGORIES = 151_936, 300
+USUAL_WIDTH, USUAL_CATEGORIES = 151_936, 300
 # Neither is 1, which would let the kernel skip work.
 TEMPERATURES = {"category_temperature": 0.5, "token_temperature": 0.8}
 TOP_P = 0.9
@@ -51,18 +51,17 @@ def compare(logits: torch.Tensor, cases: dict[object, dict], rounds: int) -> Ite
         yield [case, round(own["draw"] / len(logits) * 1e6), *(own[a] / own[b] for a, b in RATIOS.values())]
 
 
-def targets() -> Iterator[list[object]]:
-    yield ["target", "", "", "at most 1.5", "at most 4", "at least 15", "at least 20"]
+def one_row() -> Iterator[list[object]]:
     for kind in "random", "real":
-        logits = inputs.logits(kind, 1, TARGET_WIDTH)
-        partition = inputs.partition(TARGET_CATEGORIES, TARGET_WIDTH)
+        logits = inputs.logits(kind, 1, USUAL_WIDTH)
+        partition = inputs.partition(USUAL_CATEGORIES, USUAL_WIDTH)
         cases = {
-            TARGET_CATEGORIES: ours(logits, partition),
-            f"{TARGET_CATEGORIES}, two overrides": ours(logits, partition, overrides={1: 0, 2: 1.5}),
+            USUAL_CATEGORIES: ours(logits, partition),
+            f"{USUAL_CATEGORIES}, two overrides": ours(logits, partition, overrides={1: 0, 2: 1.5}),
         }
-        cases["most alone"] = ours(logits, inputs.partition("most alone", TARGET_WIDTH))
+        cases["most alone"] = ours(logits, inputs.partition("most alone", USUAL_WIDTH))
         if kind == "real":
-            cases["default"] = ours(logits, inputs.partition("default", TARGET_WIDTH))
+            cases["default"] = ours(logits, inputs.partition("default", USUAL_WIDTH))
         yield from ([kind, *row] for row in compare(logits, cases, rounds=30))
 
 
@@ -77,8 +76,8 @@ def grid() -> Iterator[list[object]]:
 
 
 def scaling() -> Iterator[list[object]]:
-    sampler = Sampler(inputs.partition(TARGET_CATEGORIES, TARGET_WIDTH), **TEMPERATURES)
-    logits = inputs.logits("random", 64, TARGET_WIDTH)
+    sampler = Sampler(inputs.partition(USUAL_CATEGORIES, USUAL_WIDTH), **TEMPERATURES)
+    logits = inputs.logits("random", 64, USUAL_WIDTH)
 
     def on_threads(threads: int) -> None:
         torch.set_num_threads(threads)  # the kernel follows torch's setting
@@ -87,12 +86,11 @@ def scaling() -> Iterator[list[object]]:
     seconds = side_by_side(
         {threads: partial(on_threads, threads) for threads in (2, 1)}, rounds=40, burst=0.03
     )
-    yield ["time of 64 rows, two threads / one", "at most 0.6", seconds[2] / seconds[1]]
+    yield ["time of 64 rows, two threads / one", seconds[2] / seconds[1]]
     for dtype in "float32", "float16":
         few, many = (peak_bytes(partial(sampler.sample, logits[:n].numpy().astype(dtype))) for n in (1, 64))
         yield [
             f"working memory in {dtype}, 64 rows / one",
-            "about 1",
             f"{many // 1024} KiB / {few // 1024} KiB",
         ]
 
@@ -112,8 +110,8 @@ def main() -> None:
     print(describe_machine())
     torch.set_num_threads(1)
     columns = ["logits", "categories", "draw, µs a row", *RATIOS]
-    print_table(f"One row of {TARGET_WIDTH:,} on one thread", columns, targets())
-    print_table("Threads and memory", ["measure", "target", "result"], scaling())
+    print_table(f"One row of {USUAL_WIDTH:,} on one thread", columns, one_row())
+    print_table("Threads and memory", ["measure", "result"], scaling())
     print_table("All sizes, on one thread", ["tokens", "batch", *columns], grid())
 
 

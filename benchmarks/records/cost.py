@@ -3,8 +3,10 @@
 import json
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
+
+import numpy as np
 
 import semtemp
 from benchmarks.processes import cost
@@ -19,25 +21,32 @@ from semtemp.engine.requests import requests_for
 from semtemp.records.plan import plan_for
 from semtemp.records.schemas import Schema
 
-SIZES, RECORDS = (10_000, 100_000), 48
+SIZES, RECORDS, ROUNDS = (10_000, 100_000), 48, 3
 FEW_VALUES = {"type": "object", "properties": {"code": {"type": "string", "pattern": "^[a-z]{2}$"}}}
 
 
 def speed(name: str) -> None:
+    """Records of one prompt that begin alike are computed once, which helps only a run that repeats itself."""
     engine, schema = engine_of(quantised(name)), Schema(schema_of(HELD_OUT[0]), whole=True)
-    found = {False: [], True: []}
-    for seed in range(4):
-        for vary, runs in found.items():
-            plan = plan_for(schema, vary, (), None)
-            drawing, start = recording.local(engine, plan, semtemp.Sampler(), Decoding()), time.perf_counter()
-            list(drawing.records(requests_for([Prompt(PROMPT)], RECORDS, seed)))
-            seconds = time.perf_counter() - start
-            runs.append({"tokens": drawing.tokens / seconds, "records": RECORDS / seconds})
-    rows = []
-    for unit in "tokens", "records":
-        without, with_memory = (median(one[unit] for one in runs[1:]) for runs in found.values())
-        rows.append([unit, f"{without:.1f}", f"{with_memory:.1f}", with_memory / without])
-    print_table(name, ["a second", "without memory", "with it", "ratio"], rows)
+
+    def rates(prompts: list[str], vary: bool, seed: int) -> tuple[float, float]:
+        plan = plan_for(schema, vary, (), None)
+        drawing, start = recording.local(engine, plan, semtemp.Sampler(), Decoding()), time.perf_counter()
+        records = list(drawing.records(requests_for(map(Prompt, prompts), RECORDS // len(prompts), seed)))
+        seconds = time.perf_counter() - start
+        return drawing.tokens / seconds, len(records) / seconds
+
+    def rows() -> Iterator[list[object]]:
+        rates([PROMPT], True, 0)  # the first run also prepares the vocabulary
+        numbered = [f"{PROMPT} This is person {number}." for number in range(RECORDS)]
+        for label, prompts in ("one", [PROMPT]), ("one for each record", numbered):
+            turns = [[rates(prompts, vary, seed) for vary in (False, True)] for seed in range(1, ROUNDS + 1)]
+            for unit, (without, with_memory) in zip(
+                ("tokens", "records"), np.median(turns, 0).T, strict=True
+            ):
+                yield [label, unit, f"{without:.1f}", f"{with_memory:.1f}", with_memory / without]
+
+    print_table(name, ["prompts", "a second", "without memory", "with it", "ratio"], rows())
 
 
 def scale() -> None:

@@ -1,6 +1,6 @@
 """The sampler's two operations, once for each kind of device.
 
-A kernel is a module with these functions. Both are tested against `freezing.reference_log_probs`.
+A kernel is a module with these functions. Both are tested against `formula.reference_log_probs`.
 
     sample(logits [B, V], regimes, uniforms [B, 2]) -> token ids [B], with -1 for an invalid row
     log_probs(logits [B, V], regimes) -> log-probabilities [B, V], and whether each row is valid [B]
