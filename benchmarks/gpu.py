@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks import inputs
-from benchmarks.sampling import USUAL_CATEGORIES, USUAL_WIDTH, TEMPERATURES
+from benchmarks.sampling import TEMPERATURES, USUAL_CATEGORIES, USUAL_WIDTH
 from benchmarks.timing import print_table, side_by_side
 from semtemp.core.settings import Settings
 from semtemp.sampling.kernels.regime import prepare

@@ -26,9 +26,10 @@ def logits(kind: str, batch: int, width: int) -> torch.Tensor:
 
 
 def partition(categories: int | str, width: int) -> semtemp.Partition:
-    """Random categories, "most alone", "one per token", or distilgpt2's "default" partition, repeated."""
-    if categories == "default":
-        return semtemp.Partition(np.resize(_default_labels(), width))
+    """Random categories, "most alone", "one per token", or the "default" ones of distilgpt2's tokens."""
+    if categories == "default":  # as in a larger vocabulary, the further tokens stand alone
+        labels = _default_labels()[:width]
+        return semtemp.Partition(np.append(labels, labels.max() + 1 + np.arange(width - len(labels))))
     if categories == "most alone":  # three tokens in four, and the rest in 300 categories
         rng = np.random.default_rng(0)
         alone = rng.random(width) < 0.75

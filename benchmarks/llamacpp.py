@@ -12,7 +12,7 @@ import torch
 from transformers import AutoTokenizer
 
 from benchmarks import inputs
-from benchmarks.sampling import USUAL_CATEGORIES, USUAL_WIDTH, TEMPERATURES, TOP_P
+from benchmarks.sampling import TEMPERATURES, TOP_P, USUAL_CATEGORIES, USUAL_WIDTH
 from benchmarks.timing import describe_machine, print_table, side_by_side
 from semtemp import Sampler
 from semtemp.core.settings import Settings

@@ -11,7 +11,7 @@ from pathlib import Path
 import openai
 
 from benchmarks import inputs
-from benchmarks.sampling import USUAL_CATEGORIES, TEMPERATURES
+from benchmarks.sampling import TEMPERATURES, USUAL_CATEGORIES
 from benchmarks.timing import describe_machine, print_table
 from semtemp import Sampler
 from semtemp.backends import DEFAULT_MODEL, open_model

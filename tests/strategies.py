@@ -20,6 +20,8 @@ def rows(draw, sizes=(1, 2, 3, 7, 31, 127, 128, 129, 257, 1031), spreads=(0.1, 3
         rng.random((3, size - 1)) < draw(st.sampled_from([0, 0.6])), -np.inf, logits[:, others]
     )
     labels = rng.integers(0, draw(st.sampled_from([1, 2, 5, 40, 5000])), size) * 3
+    if draw(st.booleans()):  # as in the built-in partition
+        labels = np.where(rng.random(size) < 0.75, labels.max() + 1 + np.arange(size), labels)
     excluded = others[: draw(st.sampled_from([0, 0, 2, size]))]
     return logits.astype(np.float64), Partition(labels, excluded=excluded)
 

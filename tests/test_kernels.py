@@ -121,6 +121,19 @@ def test_most_tokens_stand_alone(kernel, chosen, spread, within):
     assert_matches_definition(kernel, logits, Partition(labels), truncate="before", **given, **chosen)
 
 
+@pytest.mark.parametrize("between", [0, 0.5, 3, math.inf])
+def test_tokens_that_stand_alone_are_drawn_in_the_order_of_their_categories(between):
+    rng = np.random.default_rng(5)
+    logits = (rng.normal(size=(200, 1000)) * 3).astype(np.float32)
+    partition = Partition(np.where(rng.random(1000) < 0.75, np.arange(1000) + 20, rng.integers(0, 20, 1000)))
+    uniforms, given = rng.random((200, 2)), {"category_temperature": between, "token_temperature": 0.8}
+    drawn = partition.labels[KERNELS["numba"].sample(logits, partition, uniforms, **given)]
+    probs = np.exp(reference_log_probs(logits, partition, Settings(**given)))
+    sums = np.array([np.bincount(partition.labels, row).cumsum() for row in probs])
+    assert_array_equal(drawn, (sums <= uniforms[:, :1]).sum(1))
+    assert drawn.min() < 20 <= drawn.max()
+
+
 @pytest.mark.parametrize("depth", [60, 100, 800, 1e5])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_category_far_below_the_maximum_is_lifted_back(kernel, depth, dtype):

@@ -26,7 +26,7 @@ FEW_VALUES = {"type": "object", "properties": {"code": {"type": "string", "patte
 
 
 def speed(name: str) -> None:
-    """Records of one prompt that begin alike are computed once, which helps only a run that repeats itself."""
+    """Records of one prompt that begin alike are computed once, which helps a run that repeats itself."""
     engine, schema = engine_of(quantised(name)), Schema(schema_of(HELD_OUT[0]), whole=True)
 
     def rates(prompts: list[str], vary: bool, seed: int) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from semtemp._util.arrays import Floats, Integers
 from semtemp.sampling.kernels.cpu.compiler import inner, instruction
+from semtemp.sampling.kernels.cpu.lone import all_totals, summed_values
 from semtemp.sampling.kernels.cpu.plan import Categories, Scales
 from semtemp.sampling.kernels.cpu.scalars import Number, exp, gap, log, scaled
 from semtemp.sampling.kernels.cpu.vectors import fill, log_softmax, lowest_finite, maximum
@@ -22,15 +23,17 @@ LOWEST_QUICK_GAP = -80.0  # its exponential is still a normal float32
 
 
 @inner
-def _totals(values: Floats, top: Number, categories: Categories, count: int) -> Floats:
+def _totals(values: Floats, top: Number, categories: Categories) -> Floats:
     """Each category's sum of exp(value - top), in float64."""
-    _, slots, owners = categories
+    _, slots, owners, _, count = categories
     sums = np.zeros(count + len(owners))
-    weights = np.empty(CHUNK, values.dtype)
+    narrow, weights = np.empty(CHUNK, values.dtype), np.empty(CHUNK)
     for chunk in range(len(values) // CHUNK):
         start = np.uint64(chunk * CHUNK)
         for i in range(CHUNK):
-            weights[i] = exp(values[start + np.uint64(i)] - top)
+            narrow[i] = exp(values[start + np.uint64(i)] - top)
+        for i in range(CHUNK):
+            weights[i] = narrow[i]
         for i in range(CHUNK):
             sums[slots[start + np.uint64(i)]] += weights[i]
     for i in range(len(values) // CHUNK * CHUNK, len(values)):
@@ -41,9 +44,9 @@ def _totals(values: Floats, top: Number, categories: Categories, count: int) -> 
 
 
 @inner
-def _tops(values: Floats, categories: Categories, count: int) -> Floats:
+def _tops(values: Floats, categories: Categories) -> Floats:
     """Each category's maximum. No branch: it would be a toss-up where many tokens stand alone."""
-    _, slots, owners = categories
+    _, slots, owners, _, count = categories
     tops = np.empty(count + len(owners), values.dtype)
     fill(tops, -np.inf)
     for group in range(len(values) // UNROLLED):
@@ -79,10 +82,11 @@ def _take_logs(values: Floats) -> None:
 
 
 @inner
-def log_totals(values: Floats, top: Number, categories: Categories, count: int, scale: float) -> Floats:
+def log_totals(values: Floats, top: Number, categories: Categories, scale: float) -> Floats:
     """Each category's logsumexp less `top`, wherever a draw at `scale` could tell; mostly in one pass."""
+    count = categories[4]
     if scale <= HIGHEST_QUICK_SCALE:
-        sums = _totals(values, top, categories, count)
+        sums = _totals(values, top, categories)
         totals = np.empty(count, values.dtype)
         underflows = 0
         for c in range(count):
@@ -92,9 +96,9 @@ def log_totals(values: Floats, top: Number, categories: Categories, count: int, 
         # Only a temperature above 1 can lift a category from that far down.
         if scale >= 1 or not underflows:
             return totals
-    tops, gaps = _tops(values, categories, count), np.empty(len(values), values.dtype)
+    tops, gaps = _tops(values, categories), np.empty(len(values), values.dtype)
     _gaps_within(values, tops, categories[0], gaps)
-    sums = _totals(gaps, values.dtype.type(0), categories, count)
+    sums = _totals(gaps, values.dtype.type(0), categories)
     for c in range(count):
         tops[c] = gap(tops[c], top) + log(values.dtype.type(sums[c]))
     return tops
@@ -128,9 +132,9 @@ def _scale_within(
     Gaps are from `tops`. Unless it is NaN, `shared` is the top of every category that is not overridden.
     Argmax masks a whole category, tied tokens too; the caller puts the first highest one back.
     """
-    labels, slots, owners = categories
+    labels, slots, owners, _, count = categories
     _, token_scales, overridden = scales
-    narrow, count = values.dtype.type, len(tops)
+    narrow = values.dtype.type
     usual, passed = narrow(token_scales[-1]), 0
     sums, weights = np.zeros(2 * (count + len(owners))), np.empty(2 * CHUNK)
     gaps, tempered = np.empty(CHUNK, values.dtype), np.empty(CHUNK, values.dtype)
@@ -198,25 +202,21 @@ def shared_top(values: Floats, top: Number, count: int, scales: Scales) -> Numbe
 
 @inner
 def temper(
-    values: Floats,
-    top: Number,
-    shared: Number,
-    categories: Categories,
-    count: int,
-    scales: Scales,
-    out: Floats,
+    row: Floats, top: Number, shared: Number, categories: Categories, scales: Scales, result: Floats
 ) -> None:
-    """Write the normalised log-probabilities under the two temperatures to `out`.
+    """Write the normalised log-probabilities under the two temperatures to `result`.
 
     `shared` is NaN, or what `shared_top` gives.
     """
-    labels, narrow = categories[0], values.dtype.type
+    labels, _, _, picked, count = categories
     category_scale, token_scales, overridden = scales
     if count == 1:
-        log_softmax(values, top, token_scales[0], out)
+        log_softmax(row, top, token_scales[0], result)
         return
+    values, narrow = summed_values(row, picked), row.dtype.type
+    out = np.empty(len(picked), row.dtype) if len(picked) else result
     if np.isnan(shared):
-        tops = _tops(values, categories, count)
+        tops = _tops(values, categories)
     else:
         tops = np.empty(count, values.dtype)
         fill(tops, shared)
@@ -231,8 +231,9 @@ def temper(
     for c in range(count):
         totals[c] = gap(tops[c], top) + log(totals[c])
     _unmask_firsts(values, tops, labels, scales, out)
-    offsets, divisors = tops, totals  # each is free by the time that it is written
-    log_softmax(totals, maximum(totals), category_scale, offsets)
+    choices = all_totals(totals, row, top, picked)
+    offsets, divisors = np.empty(len(choices), row.dtype), tops  # the tops are no longer needed
+    log_softmax(choices, maximum(choices), category_scale, offsets)
     for c in range(count):
         divisors[c] = sums[2 * c + 1]
     for c in range(count):
@@ -243,3 +244,8 @@ def temper(
             out[token] += offsets[labels[token]]
     for j in range(len(out) // UNROLLED * UNROLLED, len(out)):
         out[j] += offsets[labels[j]]
+    lone = offsets[count:]
+    for j in range(len(lone)):
+        result[j] = lone[j]
+    for j in range(len(picked)):
+        result[picked[j]] = out[j]

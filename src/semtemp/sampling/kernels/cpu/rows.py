@@ -14,6 +14,7 @@ from semtemp._util.arrays import Floats, Integers
 from semtemp.sampling.kernels.cpu.categories import log_totals, shared_top, temper
 from semtemp.sampling.kernels.cpu.compiler import inner, instruction, linked
 from semtemp.sampling.kernels.cpu.filters import survivors
+from semtemp.sampling.kernels.cpu.lone import draw_category, summed_values
 from semtemp.sampling.kernels.cpu.machine import target_machine
 from semtemp.sampling.kernels.cpu.plan import RECORD, Plan
 from semtemp.sampling.kernels.cpu.scalars import Number
@@ -50,8 +51,8 @@ def _unpack(address: int) -> Plan:
     starts = carray(_pointer(record.starts[0]), record.starts[1], np.int64)
     token_scales = carray(_pointer(record.token_scales[0]), record.token_scales[1], np.float64)
     return (
-        (_ids(record.labels), _ids(record.slots), _ids(record.owners)),
-        (_ids(record.members), starts),
+        (_ids(record.labels), _ids(record.slots), _ids(record.owners), _ids(record.picked), record.count),
+        (_ids(record.all_labels), _ids(record.members), starts),
         (record.category_scale, token_scales, _ids(record.overridden)),
         (record.top_k, record.top_p, record.min_p, record.before != 0),
     )
@@ -79,13 +80,14 @@ def _renumber(labels: Integers, count: int, token_scales: Floats) -> tuple[int, 
 @inner
 def _filtered(row: Floats, maxima: Floats, plan: Plan) -> tuple[Integers, Floats]:
     """The ids of the tokens that stay, and their tempered log-probabilities up to a constant."""
-    categories, (_, starts), (category_scale, token_scales, overridden), (top_k, top_p, min_p, before) = plan
+    categories, (labels, _, starts), scales, (top_k, top_p, min_p, before) = plan
+    category_scale, token_scales, overridden = scales
     top, count = maximum(maxima), len(starts) - 1
     by_category = count > 1
     own_tops = row.dtype.type(np.nan)  # a filter must find the ties, which a shared top would round apart
     if before:
         ids = survivors(row, maxima, top_k, top_p, min_p, not before)
-        labels = take(categories[0], ids) if by_category else categories[0]
+        labels = take(labels, ids) if by_category else labels
         if count > MANY_CATEGORIES:
             count, token_scales = _renumber(labels, count, token_scales)
         if len(overridden):
@@ -94,11 +96,11 @@ def _filtered(row: Floats, maxima: Floats, plan: Plan) -> tuple[Integers, Floats
                 overridden[i] = i
         kept = np.empty(len(ids), row.dtype)
         scales = category_scale, token_scales, overridden
-        temper(take(row, ids), top, own_tops, (labels, labels, labels[:0]), count, scales, kept)
+        temper(take(row, ids), top, own_tops, (labels, labels, labels[:0], labels[:0], count), scales, kept)
         return ids, kept
     tempered = np.empty(len(row), row.dtype)
     if by_category or token_scales[0] == np.inf:
-        temper(row, top, own_tops, categories, count, plan[2], tempered)
+        temper(row, top, own_tops, categories, scales, tempered)
     else:  # not normalised: at a high temperature, the constant would round different logits into ties
         scale_gaps(row, top, token_scales[0], tempered)
     ids = survivors(tempered, block_maxima(tempered), top_k, top_p, min_p, by_category)
@@ -107,14 +109,17 @@ def _filtered(row: Floats, maxima: Floats, plan: Plan) -> tuple[Integers, Floats
 
 @inner
 def _sample(row: Floats, plan: Plan, first_uniform: float, second_uniform: float) -> int:
-    categories, (members, starts), (category_scale, token_scales, _), _ = plan
+    categories, (_, members, starts), (category_scale, token_scales, _), _ = plan
     top = maximum(row)
     if not np.isfinite(top):
         return -1
     if len(starts) == 2:
         return draw(row, top, token_scales[0], first_uniform)
-    totals = log_totals(row, top, categories, len(starts) - 1, category_scale)
-    category = draw(totals, maximum(totals), category_scale, first_uniform)
+    _, _, _, picked, count = categories
+    totals = log_totals(summed_values(row, picked), top, categories, category_scale)
+    category = draw_category(totals, row, top, picked, category_scale, first_uniform)
+    if category >= count:  # a lone token
+        return category - count
     ids = members[starts[category] : starts[category + 1]]
     values, scale = take(row, ids), token_scales[min(category, len(token_scales) - 1)]
     return int(ids[draw(values, maximum(values), scale, second_uniform)])
@@ -134,9 +139,8 @@ def _log_probs(row: Floats, plan: Plan, out: Floats) -> bool:
     top = maximum(row)
     if not np.isfinite(top):
         return False
-    categories, (_, starts), scales, _ = plan
-    count = len(starts) - 1
-    temper(row, top, shared_top(row, top, count, scales), categories, count, scales, out[: len(row)])
+    categories, _, scales, _ = plan
+    temper(row, top, shared_top(row, top, categories[4], scales), categories, scales, out[: len(row)])
     fill(out[len(row) :], -np.inf)
     return True
 

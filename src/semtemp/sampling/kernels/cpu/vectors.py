@@ -71,7 +71,7 @@ def fill(values: Floats, value: Number) -> None:
 
 
 @summing
-def _block_weight(block: Floats, top: Number, scale: Number) -> Number:
+def block_weight(block: Floats, top: Number, scale: Number) -> Number:
     total = block.dtype.type(0)
     for i in range(len(block)):
         total += exp(scaled(gap(block[i], top), scale))
@@ -84,7 +84,7 @@ def block_weights(values: Floats, top: Number, scale: float) -> Floats:
     weights = np.empty((len(values) + BLOCK - 1) // BLOCK)
     for block in range(len(weights)):
         chunk = values[block * BLOCK : (block + 1) * BLOCK]
-        weights[block] = _block_weight(chunk, top, values.dtype.type(scale))
+        weights[block] = block_weight(chunk, top, values.dtype.type(scale))
     return weights
 
 
@@ -97,7 +97,7 @@ def total(weights: Floats) -> float:
 
 
 @inner
-def _locate(weights: Floats, uniform: float) -> tuple[int, float]:
+def locate(weights: Floats, uniform: float) -> tuple[int, float]:
     """The index at which `uniform` falls among the weights, never one of weight 0, and where within it."""
     remaining, found = uniform * total(weights), 0
     for i in range(len(weights)):
@@ -114,12 +114,12 @@ def draw(values: Floats, top: Number, scale: float, uniform: float) -> int:
     """An index drawn from softmax(values * scale), whose maximum is `top`."""
     if scale == np.inf:
         return first_position(values, top)
-    block, uniform = _locate(block_weights(values, top, scale), uniform)
+    block, uniform = locate(block_weights(values, top, scale), uniform)
     chunk = values[block * BLOCK : (block + 1) * BLOCK]
     weights = np.empty(len(chunk))
     for i in range(len(chunk)):
         weights[i] = exp(scaled(gap(chunk[i], top), values.dtype.type(scale)))
-    return block * BLOCK + _locate(weights, uniform)[0]
+    return block * BLOCK + locate(weights, uniform)[0]
 
 
 @inner
@@ -137,6 +137,5 @@ def log_softmax(values: Floats, top: Number, scale: float, out: Floats) -> None:
         out[first] = 0
         return
     offset = values.dtype.type(np.log(total(block_weights(values, top, scale))))
-    scale_gaps(values, top, scale, out)
     for i in range(len(out)):
-        out[i] -= offset
+        out[i] = scaled(gap(values[i], top), values.dtype.type(scale)) - offset
