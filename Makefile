@@ -18,8 +18,9 @@ engine_python = PYTHONPATH="$(CURDIR)/src" PYTHONDONTWRITEBYTECODE= NUMBA_CACHE_
 demo: $(INSTALLED)
 	$(BIN)/semtemp generate "Once upon a time" --category-temperature 0.5 --token-temperature 1.0
 
+# A process on each core does more than threads would. The commands under test start sooner with bytecode.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Needs chromium on PATH.
 test-playground: $(INSTALLED)

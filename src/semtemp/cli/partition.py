@@ -89,7 +89,7 @@ def show(
         Option(
             "--model",
             metavar="M",
-            help=f"[default: the file's own, or {DEFAULT_MODEL}]",
+            help=f"The model whose tokens are shown. [default: the file's own, or {DEFAULT_MODEL}]",
             rich_help_panel=MODEL,
         ),
     ] = None,
