@@ -257,8 +257,63 @@ WITH_THE_QUESTION = {
     "What did he buy?": apart("5 apples", "6 apples", "5 oranges"),
     "What is the law?": apart("F = ma", "F = mg", "E = mc^2", "E = mc^3", "x^2 + y^2 = 1", "x^2 - y^2 = 1"),
     "Was ist die Hauptstadt?": apart("Die Hauptstadt ist Berlin.", "Die Hauptstadt ist Bonn."),
+    "What was the outcome?": apart("He made a loss of $7.", "He made a profit of $7."),
+    "He buys at $50 and sells at $43. How much profit or loss is that?": apart(
+        "a loss of $7", "a profit of $7"
+    ),
+    "By how much did the price change?": apart("It went up by 5%.", "It went down by 5%."),
+    "In how many ways can five books stand?": [["5!", "There are 5! ways.", "It is 5!", "120"], ["5"]],
+    "What is the result?": [
+        ["2 to the power of 10", "32 squared", "1024"],
+        ["3 divided by 4", "0.75"],
+        *apart("2", "32", "3", "the square root of 2", "log 50", "50", "5 mod 7", "5 mod 9"),
+        *apart("40°N", "40°S", "1990s", "1990", "9 USD", "9 CAD", "6 sq ft", "6 sq m"),
+    ],
+    "How many legs has a spider?": [
+        [
+            *("8", "6... no, 8.", "6. Actually, 8.", "Insects have 6 legs. Spiders have 8.", "~~6~~ 8"),
+            *("<scratchpad>Insects have 6.</scratchpad>8", "If it were an ant it would have 6. It has 8."),
+        ],
+        ["6"],
+    ],
+    "Is a whale a fish?": [["Yes."], ["No.", "Hardly true.", "Anything but true."], ["Right, it is not."]],
+    "Who won the prize?": [
+        ["J. R. R. Tolkien", "J.R.R. Tolkien won it.", "JRR Tolkien", "John Ronald Reuel Tolkien"],
+        *apart("Kim Jong-il", "Kim Jong-un", "Zeus", "the son of Zeus", "Mr. Smith", "Mrs. Smith"),
+        *apart("Lincoln", "It was won by Lincoln's wife after a vote.", "Pitt the Elder", "Pitt the Younger"),
+    ],
+    "Which film won?": [
+        ["Moby Dick", "The film that won was Herman Melville's Moby-Dick."],
+        *apart("Avengers: Endgame", "The winner was Avengers: Infinity War, a big hit."),
+        *apart("From Russia with Love", "To Sir with Love"),
+    ],
+    "Where was it held?": apart(
+        *("It was held in northern Italy.", "It was held in southern Italy.", "Japan", "the Sea of Japan"),
+        *("Guinea", "It was held in Equatorial Guinea, according to old records."),
+    ),
+    "Which king died at Bosworth?": [
+        ["Richard III", "King Richard III died at Bosworth in 1485.", "Richard III of England died there."],
+        ["Richard II"],
+    ],
+    "In what year did it sink?": [["1912", "It sank on April 15, 1912.", "On 14 April 1912."], ["1913"]],
+    "Which fruit is it?": [["Cherries", "a cherry", "It is called a cherry or a gean."], ["a pear"]],
+    "Which salt is it?": apart("sodium chloride", "sodium chlorate"),
+    "What are the primary colours?": [["red, green and blue", "blue, red and green"], ["red and green"]],
+    "Put the colours in order.": apart("red, green and blue", "blue, red and green"),
     FISH: [
-        ["A", "A) shark", "The answer is A.", "A shark.", "a", "A is right, because B is a mammal."],
+        [
+            "A",
+            "A) shark",
+            "The answer is A.",
+            "A shark.",
+            "a",
+            "A is right, because B is a mammal.",
+            "B is a distractor. A.",
+            "Answer: B\nActually, on reflection, A.",
+            "A. If it were a mammal, the answer would be B.",
+        ],
+        ["I pick A over B."],
+        ["I pick B over A."],
         [
             "B) whale",
             "B",

@@ -62,6 +62,12 @@ def test_duplicates_are_read_once_and_together(monkeypatch):
     assert [len(call) for call in calls] == [2]
 
 
+def test_many_votes_do_not_win_over_a_reply_that_names_their_answer_in_passing():
+    rival = "Mary Shelley wrote it, long before Bram Stoker was famous."
+    texts = [rival, *(f"Bram Stoker wrote it in {year}." for year in range(1885, 1900))]
+    assert group(texts, "Who wrote Dracula?").labels.tolist() == [1] + [0] * 15
+
+
 def test_text_keeps_signs_and_decimal_points():
     texts = ["Lima.", " LIMA ", "**Lima**!", "1.5", "15", "-15", ".5", "5", "?", "!"]
     assert groups(texts, method="text") == {frozenset(texts[:3]), *(frozenset([text]) for text in texts[3:])}

@@ -19,9 +19,9 @@ _OPERATOR = (
 )
 # The pieces of a formula touch each other, but for the spaces that are named here.
 _FORMULA = re.compile(
-    rf"""(?: {_NUMBER} | [ ]?{_OPERATOR}[ ]? | (?<=\d)[ ][xX][ ](?=\d) | (?<=\d)!(?=[ ]?[=*/])
+    rf"""(?: {_NUMBER} | [ ]?{_OPERATOR}[ ]? | (?<=\d)[ ][xX][ ](?=\d) | (?<=\d)!(?=[ ]?[=*/.,)]|[ ][a-z])
     | (?<=\d)[ ](?=\d+/\d|\\[dt]?frac|\\pi|\\sqrt|\u03c0|\u221a)                             # 2 1/2
-    | \\begin.*?\\end | \\[a-zA-Z]+ | (?:{FUNCTIONS})\b | [\u03c0\u221a\u221e_]
+    | \\begin.*?\\end | \\[a-zA-Z]+ | (?:{FUNCTIONS})\b(?:(?<!pi)[ ](?=\d))? | [\u03c0\u221a\u221e_]
     | (?<![a-zA-Z']) (?:[a-z] | (?<=\d)[abcxyz]{{2,3}} | [a-z]{{2}}(?=\^)) (?![a-zA-Z'])     # variables
     | \\?[(\[{{][ ]? | [ ]?\\?[)\]}}] | ,[ ]?(?=[^()\[\]{{}}]{{0,40}}[)\]}}])                # (1, 2)
     )+""",
@@ -33,6 +33,8 @@ _OPENING = re.compile(
 )
 _WORD = re.compile(r"[ -]?([a-zA-Z]+)")
 _FRACTION = re.compile(r" and (?:a|one)[ -](?P<part>[a-z]+)|(?: out of|(?:(?<=\b1)|(?<=one)) in) ")
+DECADE = "decade"
+_DECADE = re.compile(r"[12]\d\d0'?s\b")
 _ORDINALS = ("st", "nd", "rd", "th")
 _VARIABLES = "abcinxyz"  # "5x" is a product, and "5m" a length
 
@@ -68,6 +70,8 @@ class Amount:
 
 def amount_at(text: str, start: int) -> tuple[Amount, int] | None:
     """The amount that starts there, and its end."""
+    if decade := _DECADE.match(text, start):
+        return Amount(Fraction(decade[0][:4]), unit=DECADE), decade.end()
     opening = _OPENING.match(text, start)
     assert opening
     if not (found := _in_digits(text, opening.end()) or _in_words(text, opening.end())):

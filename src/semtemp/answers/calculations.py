@@ -42,7 +42,7 @@ def result(reply: Reply, question: Question, is_cut_off: bool) -> Final | None:
         return None
     roots = [one for one in values if one[0].sentence == found[-1][0].sentence and _variable(words, one)]
     if found[-1] in roots and len(roots) > 1:  # "x = 2 or x = 3"
-        key = tuple(sorted((_variable(words, one), str(key_of([one]))) for one in roots))
+        key = tuple(sorted((_variable(words, one), str(key_of([one], question))) for one in roots))
         return Final(key, reply.text[roots[0][0].start : roots[-1][-1].end])
     return short_answer(reply.text, listed(phrases, phrases.index(found[-1]), words), question)
 

@@ -15,7 +15,7 @@ DEFAULT_READER = "distilbert/distilbert-base-cased-distilled-squad"
 DEFAULT_ENTAILER = "cross-encoder/nli-deberta-v3-xsmall"
 BATCH_SIZE = 16
 MAX_TOKENS = 512
-SPANS, MAX_SPAN_TOKENS = 20, 15
+SPANS, MAX_SPAN_TOKENS = 50, 15
 
 
 def read(question: str, texts: Sequence[str], model: str, device: str | None) -> list[list[Span]]:
@@ -66,11 +66,13 @@ def entail(pairs: Sequence[tuple[str, str]], model: str, device: str | None) -> 
 def _batches(
     pairs: Sequence[tuple[str, str]], task: str, model: str, device: str | None
 ) -> Iterator[tuple[list[int], Any, Any]]:
-    """Pairs of like length share a batch, whatever their order."""
-    order = sorted(range(len(pairs)), key=lambda row: (len("".join(pairs[row])), pairs[row]))
-    for start in range(0, len(order), BATCH_SIZE):
+    """Only pairs of like length share a batch, whatever their order, since padding costs as much as text."""
+    lengths = [len("".join(pair)) for pair in pairs]
+    order = sorted(range(len(pairs)), key=lambda row: (lengths[row], pairs[row]))
+    while order:
         tokenizer, module = _load(task, model, device)
-        rows = order[start : start + BATCH_SIZE]
+        rows = [row for row in order[:BATCH_SIZE] if lengths[row] <= 1.25 * lengths[order[0]] + 40]
+        order = order[len(rows) :]
         limit = min(MAX_TOKENS, tokenizer.model_max_length)
         batch = [pairs[row] for row in rows]
         encoded = tokenizer(batch, padding=True, truncation=True, max_length=limit, return_tensors="pt")

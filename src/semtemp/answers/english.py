@@ -31,7 +31,7 @@ FILLERS = (AUXILIARIES | QUESTION_WORDS | SPEAKER | ASSENT | CONJUNCTIONS) | _se
     "located situated let you your please such "
     "between along across throughout within via including include includes"
 )
-NEGATIONS = _set("not no never neither nor cannot")
+NEGATIONS = _set("not no never neither nor cannot except hardly barely")
 # A question is taken to be in another language if it has none of the first, or two of the second.
 COMMONEST = QUESTION_WORDS | _set("the of in on is are does did can for by with and to from name has")
 FOREIGN = _set(
@@ -53,6 +53,9 @@ STATING = [
     )
 ]
 
+CORRECTIONS = _set("actually sorry no oop scratch rather")  # so does a lone name or value after these
+CONCLUSIONS = _set("so therefore thus hence but then")
+
 YES = _set("yes yeah yep yup true correct right affirmative oui ja si sim")
 NO = _set("no nope nah false incorrect untrue wrong negative non nein nao")
 # A clause declines if it has one of the first, or denies that the speaker does something or that one knows.
@@ -62,6 +65,7 @@ REFUSALS = ("I forget.", "I can't remember.", "Beats me.", "It is impossible to 
 
 EXPLAINING = _set("why explain describe write list summarize summarise compare discuss")
 CALCULATING = _set("calculate compute solve evaluate simplify plus minus divided multiplied")
+ORDERING = _set("order sort rank arrange sequence alphabetically")
 MEASURES = _set("many much old far tall high long deep wide fast heavy hot cold big large")
 QUANTITIES = _set(
     "number percentage percent fraction temperature age speed height length distance weight mass population "
@@ -71,9 +75,15 @@ QUANTITIES = _set(
 MONTHS = _list("january february march april may june july august september october november december")
 ROMAN = _list("i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi xvii xviii xix xx xxi xxii xxiii")
 ABBREVIATIONS = _set("mr mrs ms dr st mt vs approx jan feb aug sep sept oct nov dec")
-TITLES = _set("mr mrs ms dr sir dame president emperor pope professor general")
+TITLES = _set("a dr sir dame president emperor pope professor general")
 PARTICLES = _set("of the de da del della di du la le van von der den bin al")  # inside a name
-FEATURES = _set("river ocean sea desert mountain island mount mt planet")  # the Nile River is the Nile
+TITLE_WORDS = _set("the of in on at to for from by with")  # a title may give them a capital, or not
+SHORTENED = {"saint": "st", "mount": "mt", "doctor": "dr", "junior": "jr", "senior": "sr"}
+NAMING = _set("called known named referred termed")
+PLACES = _set("city town village state county province region country kingdom island isle")
+FEATURES = _set(
+    "river ocean sea desert mountain island mt planet corporation inc ltd fc"
+)  # the Nile River is the Nile
 
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6, "crore": 10**7}
 SCALES |= {"billion": 10**9, "trillion": 10**12}

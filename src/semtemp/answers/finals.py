@@ -1,15 +1,17 @@
 """A final answer, in the form in which it is compared."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import Literal, TypeAlias
 
 from semtemp.answers import english
+from semtemp.answers.amounts import DECADE
 from semtemp.answers.phrases import Phrase, is_fact
 from semtemp.answers.questions import Question
 
 Key: TypeAlias = tuple[Hashable, ...]
+Kind: TypeAlias = Literal["exact", "name", "words", "statement"]
 
 
 @dataclass(frozen=True)
@@ -18,72 +20,99 @@ class Final:
 
     key: Key
     text: str = field(compare=False)
-    kind: Literal["exact", "name", "words", "statement"] = field(default="exact", compare=False)
+    kind: Kind = field(default="exact", compare=False)
     # Less precise ways to say it, such as a date's year. One with a name holds only if that is a person's.
     vaguer: Mapping[Key, str] = field(default_factory=dict, compare=False)
     facts: frozenset[Key] = field(default=frozenset(), compare=False)  # its names and values
     is_denied: bool = False
+    span: tuple[int, int] = field(default=(0, 0), compare=False)  # its characters in the reply
 
 
 def forms_of(phrase: Phrase, with_unit: bool = True) -> list[str]:
+    """Without a title in front, and with initials as one word."""
     forms = [word.amount.worth(with_unit) if word.amount else word.form for word in phrase]
+    runs = groupby(forms, lambda form: len(form) == 1 and form.isalpha())
+    forms = [form for are_letters, some in runs for form in (["".join(some)] if are_letters else some)]
+    forms = [form for form in forms if form not in english.TITLE_WORDS] or forms
     return forms[1:] if len(forms) > 1 and forms[0] in english.TITLES else forms
 
 
-def key_of(phrases: list[Phrase], with_unit: bool = True) -> Key:
-    """Order counts among values and in a longer list, but not in a name, a date or a pair."""
+def key_of(phrases: list[Phrase], question: Question, with_unit: bool = True) -> Key:
+    """Order counts among values, and in a list that was to be put in order."""
     forms = [form for phrase in phrases for form in forms_of(phrase, with_unit)]
-    is_ordered = len(phrases) > 2 or all(word.amount for phrase in phrases for word in phrase)
-    return tuple(forms if is_ordered else sorted(forms))
+    if all(word.amount for phrase in phrases for word in phrase):
+        return tuple(forms)
+    return tuple(forms) if len(phrases) > 1 and question.forms & english.ORDERING else _news(forms, question)
+
+
+def _news(forms: Sequence[str], question: Question) -> Key:
+    """King Richard is Richard if a king is asked for, but Mexico City is never Mexico."""
+    known = set() if question.offers_choice else question.forms - {"city"}
+    return tuple(sorted([form for form in forms if form not in known or not form.isalpha()] or forms))
 
 
 def short_answer(text: str, phrases: list[Phrase], question: Question, within: Phrase | None = None) -> Final:
     """`within` is the Oregon of "Portland, Oregon"."""
+    if len(phrases) == 1 and question.wants_year and any(word.kind == "month" for word in phrases[0]):
+        phrases = [[word for word in phrases[0] if word.is_year] or phrases[0]]
     whole = [*phrases, within] if within else phrases
-    is_denied = whole[0][0].is_denied and not question.is_negated
-    written = "not " * is_denied + text[whole[0][0].start : whole[-1][-1].end]
-    facts = frozenset(key_of([one]) for one in whole if any(word.is_fact for word in one))
+    words = [word for one in whole for word in one]
+    is_denied = words[0].is_denied and not question.is_negated
+    span = words[0].start, words[-1].end
+    kind: Kind = "exact"
     vaguer: dict[Key, str] = {}
     if not all(map(is_fact, whole)):
-        news = [[word for word in one if word.is_fact or word.form not in question.forms] for one in whole]
-        key = key_of([one for one in news if one] or whole)
-        if (
-            len(whole) == 2 and is_fact(whole[0]) and (len(whole[0]) > 1 or whole[0][0].amount)
-        ):  # "St Pancras station"
-            vaguer[key_of(whole[:1])] = ""
-        if len(whole) > 1 and text[whole[0][-1].end : whole[1][0].start].startswith((" of ", " in ")):
-            vaguer[key_of([news[0] or whole[0]])] = ""  # "the nucleus of a cell"
-        is_exact = any(one[0].amount for one in whole)
-        return Final(key, written, "exact" if is_exact else "words", vaguer, facts, is_denied)
-    words = [word for one in whole for word in one]
-    if all(word.amount for word in words):
-        is_share = any(str(word.amount and word.amount.unit) == "percent" for word in words)
-        if not is_share or {"percent", "percentage"} & question.forms:  # 5% is not 5
-            vaguer[key_of(whole, with_unit=False)] = ""
+        is_ordered = len(whole) > 1 and question.forms & english.ORDERING
+        kind = "exact" if is_ordered or any(one[0].amount for one in whole) else "words"
+        vaguer = {key_of([one], question): "" for one in _cores(text, whole)}
+    elif all(word.amount for word in words):
+        units = {str(word.amount and word.amount.unit) for word in words}
+        if not units & {"percent", DECADE} or {"percent", "percentage"} & question.forms:  # 5% is not 5
+            vaguer[key_of(whole, question, with_unit=False)] = ""
     elif len(phrases) == 1:
-        first = text[phrases[0][0].start : phrases[0][-1].end]
-        vaguer = _vaguer(phrases[0], first, question) | {key_of(phrases): ""}
-    is_name = len(phrases) == 1 and all(word.kind in ("name", "opener") for word in words)
-    return Final(key_of(whole), written, "name" if is_name else "exact", vaguer, facts, is_denied)
+        kind = "name" if all(word.is_capitalised for word in words) and words[-1].kind != "letter" else kind
+        vaguer = {_news(forms, question): name for forms, name in _vaguer(text, phrases[0]).items() if forms}
+        vaguer[key_of(phrases, question)] = ""
+    facts = frozenset(key_of([one], question) for one in whole if any(word.is_fact for word in one))
+    written = "not " * is_denied + text[slice(*span)]
+    return Final(key_of(whole, question), written, kind, vaguer, facts, is_denied, span)
 
 
-def _vaguer(phrase: Phrase, written: str, question: Question) -> dict[Key, str]:
+def _cores(text: str, phrases: list[Phrase]) -> list[Phrase]:
+    """The one that stands for all in "St Pancras station", "the nucleus of a cell" or "the city of Lima"."""
+    if len(phrases) < 2:
+        return []
+    first, second = phrases[:2]
+    if len(phrases) == 2 and first[-1].form in english.PLACES and is_fact(second):
+        return [second]
+    is_named = len(phrases) == 2 and is_fact(first) and (len(first) > 1 or first[0].amount)
+    is_placed = text[first[-1].end : second[0].start].startswith((" of ", " in "))
+    return [first] if (is_named or is_placed) and not text.endswith("'s", 0, first[-1].end) else []
+
+
+def _vaguer(text: str, phrase: Phrase) -> dict[tuple[str, ...], str]:
     """Of a date or a name."""
-    forms = forms_of(phrase)
+    forms, written = forms_of(phrase), text[phrase[0].start : phrase[-1].end]
     found: dict[tuple[str, ...], str] = {}
     if any(word.kind == "month" for word in phrase):
         found |= {(word.form,): "" for word in phrase if word.is_year}
-        found |= {some: "" for some in combinations(forms, 2) if {*some} & {*english.MONTHS}}
-    elif all(len(form) > 1 and form.isalpha() for form in forms[-1:]):
-        ends = [at for at in range(1, len(forms)) if phrase[at - len(forms)].gap != "-"]
-        found |= {tuple(forms[at:]): written for at in ends}  # a surname
-        found |= {tuple(forms[:1]): written for at in ends[:1] if at == 1}  # Napoleon
-        found[forms[0], *(form[0] for form in forms[1:-1]), forms[-1]] = written  # with initials
-        for at in range(2, len(forms)):  # "Röntgen of Germany"
-            if phrase[at - len(forms)].start - phrase[at - len(forms) - 1].end > len(" of"):
-                found[tuple(forms[:at])] = ""
-    else:  # Henry VIII is no Henry
-        found |= {tuple(forms[at:]): written for at in range(1, len(forms) - 1)}
-    # The Pacific Ocean is the Pacific, and season 4 is 4 if a season is asked for.
-    found[tuple(form for form in forms if form not in english.FEATURES | question.forms - {"city"})] = ""
-    return {tuple(sorted(key)): name for key, name in found.items()}
+        return found | {some: "" for some in combinations(forms, 2) if {*some} & {*english.MONTHS}}
+    is_numbered = len(forms[-1]) == 1 or not forms[-1].isalpha()  # Henry VIII is no Henry
+    for at in range(1, len(phrase)):
+        start, end = tuple(forms_of(phrase[:at])), tuple(forms_of(phrase[at:]))
+        gap = text[phrase[at - 1].end : phrase[at].start]
+        if text.endswith("'s", 0, phrase[at - 1].end):  # "Herman Melville's Moby-Dick"
+            found[end] = text[phrase[0].start : phrase[at - 1].end - 2] if at > 1 else written
+        elif gap != "-" and len(end) > is_numbered:  # a surname
+            found[end] = written
+        if at > 1 and gap.startswith(" of "):  # "Röntgen of Germany"
+            found[start] = ""
+        elif at == 1 and gap != "-" and not is_numbered and start[0] not in english.TITLES:  # Napoleon
+            found[start] = written
+    if len(forms) > 1 and not is_numbered:
+        initials = "".join(form[0] for form in forms)
+        found |= {(forms[0], initials[1:-1], forms[-1]): written, (initials[:-1], forms[-1]): written}
+        found[initials,] = ""
+    if " of " not in written:  # the Pacific Ocean is the Pacific
+        found[tuple(form for form in forms if form not in english.FEATURES)] = ""
+    return found

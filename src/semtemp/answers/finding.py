@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from semtemp.answers import english
 from semtemp.answers.calculations import result
+from semtemp.answers.contexts import told_apart
 from semtemp.answers.finals import Final, forms_of, short_answer
 from semtemp.answers.judges import Judges
 from semtemp.answers.markup import normalise
@@ -11,7 +12,7 @@ from semtemp.answers.phrases import is_fact, listed, phrases_of
 from semtemp.answers.questions import Question
 from semtemp.answers.reading import read
 from semtemp.answers.replies import Reply, reply_to
-from semtemp.answers.verdicts import NO, chosen_letter, implied_verdicts, verdict
+from semtemp.answers.verdicts import NO, YES, chosen_letter, implied_verdicts, verdict
 from semtemp.answers.words import Word, clauses_of
 
 DECLINES = Final((None,), "I don't know")
@@ -46,7 +47,8 @@ def finals_of(
         others = [_statement(one, question) for one in rest]
     else:  # such as "undefined" for a calculation
         others = [_alone(one, question) for one in rest]
-    return [final or others.pop(0) for final in found]
+    found = [final or others.pop(0) for final in found]
+    return found if are_apart else told_apart(found, replies, question, judges)
 
 
 def accepted_final(answer: str, question: Question) -> Final:
@@ -99,7 +101,8 @@ def _alone(reply: Reply, question: Question) -> Final | None:
 def _statement(reply: Reply, question: Question) -> Final | None:
     """An explanation is its first sentence with news. Any other reply ends with its first name or value."""
     words = reply.words if question.kind == "explanation" else reply.asserted
-    if not (news := _news(words, question)):
+    news = _news(words, question)
+    if not news or (news[0].form in english.YES and verdict(reply.words) != YES):
         return Final((normalise(reply.text),), reply.text)
     gist = [word for word in words if word.sentence == news[0].sentence]
     phrases = phrases_of(gist)

@@ -34,6 +34,7 @@ THRESHOLDS = {"embedding": 0.85, "entailment": 0.5}
 MAX_CHARACTERS = 2000  # of a text that a model reads; about its 512 tokens
 MAX_TEXTS = 100_000
 MAX_DISTINCT = {"answer": 1000, "embedding": 5000, "entailment": 200}
+_FULL_STOP = re.compile(r"(?<![.!])(\.+|(?<!\d)[.!]+)$")  # but not a factorial's sign
 
 
 class Vote(NamedTuple):
@@ -124,7 +125,7 @@ class Grouping(Judges):
         # Texts that differ only in their spacing and their last full stop are read once.
         standing = [shorten(without_reasoning(text)) for text in texts]
         forms: dict[str, str] = {}
-        standing = [forms.setdefault(" ".join(text.split()).rstrip(".!"), text) for text in standing]
+        standing = [forms.setdefault(_FULL_STOP.sub("", " ".join(text.split())), text) for text in standing]
         weights: Counter[str] = Counter()
         for text, form in zip(texts, standing, strict=True):
             weights[form] += counts[text]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -14,6 +14,7 @@ MIN_SIMILARITY = 0.6
 MIN_ENTAILMENT = 0.5
 MIN_PERSON = 0.12
 MIN_LEAD = 0.75
+MAX_RIVALS, MAX_CONTRADICTION = 6, 0.5
 
 
 def leaders(support: Mapping[Final, int], question: str, judges: Judges) -> dict[Final, Final]:
@@ -31,7 +32,7 @@ def leaders(support: Mapping[Final, int], question: str, judges: Judges) -> dict
     fuller = fuller_forms(finals, finals, judges)
     for vague in sorted(fuller, key=lambda final: -len(final.key)):
         heads = [*dict.fromkeys(groups[one][0] for one in fuller[vague] if vague not in groups[one])]
-        if all(a.kind == "statement" and _may_agree(a, b) for a, b in combinations(heads, 2)):
+        if _are_compatible(heads, judges):
             chosen = heads
         else:  # "Adams" could stand for several answers, and joins only one that is far ahead
             votes = {one: sum(support[member] for member in groups[one]) for one in heads}
@@ -39,6 +40,15 @@ def leaders(support: Mapping[Final, int], question: str, judges: Judges) -> dict
         for one in chosen:
             join(vague, one)
     return {final: members[0] for final, members in groups.items()}
+
+
+def _are_compatible(finals: Sequence[Final], judges: Judges) -> bool:
+    """As "professional ice hockey" and "ice hockey games" are, and red and white blood cells are not."""
+    pairs = list(combinations(finals, 2))
+    if len(finals) > MAX_RIVALS or not all(a.kind != "name" and _may_agree(a, b) for a, b in pairs):
+        return False
+    words = [(f"{a.text}.", f"{b.text}.") for a, b in pairs if a.kind != "statement"]
+    return bool((judges.entail(words)[:, 1] < MAX_CONTRADICTION).all())
 
 
 def fuller_forms(vague: Sequence[Final], full: Sequence[Final], judges: Judges) -> dict[Final, list[Final]]:
@@ -64,7 +74,9 @@ def _may_agree(a: Final, b: Final) -> bool:
         return a.text.isupper() != b.text.isupper() and not {*a.key} & {*b.key}
     if "statement" in (a.kind, b.kind):
         return a.kind == b.kind and not (a.facts - b.facts and b.facts - a.facts)
-    return a.facts == b.facts
+    # Nor can they tell "chloride" from "chlorate".
+    differing = product(map(str, {*a.key} - {*b.key}), list(map(str, {*b.key} - {*a.key})))
+    return a.facts == b.facts and not any(x[:5] == y[:5] and x not in y and y not in x for x, y in differing)
 
 
 def _paraphrases(finals: Sequence[Final], question: str, judges: Judges) -> list[tuple[Final, Final]]:

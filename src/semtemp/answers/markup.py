@@ -5,7 +5,8 @@ import unicodedata
 
 from semtemp.core.reasoning import UNMISTAKABLE
 
-_BLOCKS = [*((one.opens, one.closes) for one in UNMISTAKABLE), ("<reasoning>", "</reasoning>")]
+_BLOCKS = [(one.opens, one.closes) for one in UNMISTAKABLE]
+_TAG = re.compile(r"(?i)</?((?:\w{1,20}:)?(?:think|thought|reason|reflect|scratch|analysis)\w{0,20})>")
 _RAISED = "\u2070\u00b9\u00b2\u00b3\u2074\u2075\u2076\u2077\u2078\u2079\u207a\u207b"
 _SPELLINGS = {
     "\u2212": "-",
@@ -24,6 +25,12 @@ _SPELLINGS = {
     "<answer>": "\nFinal answer: ",
     "</answer>": "\n",
 }
+_OPERATORS = {
+    "plus": "+",
+    "times|multiplied by": "*",
+    "divided by": "/",
+    "(raised )?to the( power( of)?)?": "^",
+}
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
@@ -35,6 +42,13 @@ _REWRITES = [
         (r"\*\*|__|(?<!\S)(?<!\d )\*(?=\S)|(?<=[^\s\d)])\*(?![\w(\\])", ""),
         (r"(?m)^#### *(?=[-$]?\d[^ \n]*$)", "Final answer: "),  # as in GSM8K
         (r" {2,}", " "),
+        (r"~~[^~\n]{1,200}~~", ""),
+        (r"(?i)\banything but\b", "not"),
+        *((rf"(?<=\d) ({words}) (?=\d+\b)", f" {sign} ") for words, sign in _OPERATORS.items()),
+        (r"\b(?:the )?square root of (\d+)\b(?![.,/]\d)", r"sqrt(\1)"),
+        (r"(?<=\d) squared\b", "^2"),
+        (r"(?<=\d) cubed\b", "^3"),
+        (r"(?<=\d)' ?(\d+)\"", r" ft \1 inches"),
     ]
 ]
 
@@ -57,7 +71,8 @@ def plain(text: str) -> str:
 
 def without_reasoning(text: str) -> str:
     """Also where a block stands inside the reply, or was opened by the chat template."""
-    for opens, closes in _BLOCKS:
+    tags = [(f"<{name}>", f"</{name}>") for name in dict.fromkeys(_TAG.findall(text))][:10]
+    for opens, closes in _BLOCKS + tags:
         if opens in text or (closes.startswith("</") and closes in text):
             first, *blocks = text.split(opens)
             text = " ".join([first.rpartition(closes)[2], *(one.partition(closes)[2] for one in blocks)])

@@ -7,6 +7,7 @@ from semtemp.answers.words import Word
 
 Phrase: TypeAlias = list[Word]
 
+_BEARINGS = [[f"{side}ern"] for side in ("north", "south", "east", "west")]
 _DASHES = ("", "-", "\u2013")
 
 
@@ -40,6 +41,10 @@ def _goes_on(phrase: Phrase, between: list[Word], word: Word) -> bool:
     if last.is_capitalised and word.is_capitalised:
         is_title = '"' in phrase[0].gap and '"' not in gap
         return is_title or (gap in (*_DASHES, ".", "'") and forms <= english.PARTICLES)
+    if last.is_capitalised and word.gap == "-" and not between:  # Kim Jong-un
+        return True
+    if [one.form for one in phrase] in _BEARINGS and word.kind == "name" and word.gap == " " and not between:
+        return True  # northern Italy
     # "5 ft 11 in", "1939-1945", "Apollo 11" and "carbon dioxide"
     is_numbered = last.is_capitalised and word.amount and word.amount.unit is None
     return bool(kinds in ({"value"}, {"plain"}) or is_numbered) and not between and gap in _DASHES

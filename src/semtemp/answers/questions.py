@@ -31,6 +31,14 @@ class Question:
     offers_choice: bool  # as in "Mars or Venus?"
     options: Mapping[str, str] = field(default_factory=dict)  # of a multiple choice, by their letters
 
+    @property
+    def wants_letter(self) -> bool:
+        return bool(self.options) or "option" in self.forms
+
+    @property
+    def wants_year(self) -> bool:
+        return bool(re.search(r"(?i)\b(what|which) year\b(?! and)", self.text))
+
 
 @lru_cache(maxsize=64)
 def analyse(prompt: str | None) -> Question:

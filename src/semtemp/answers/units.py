@@ -12,8 +12,11 @@ MAX_WORDS = 4
 _PIECE = re.compile(
     r"[ -]?(?:[^\W\d_]\.[^\W\d_]\.?|[^\W\d_]+|[%\u00b0/$\u00a2-\u00a5\u20a0-\u20bf](?!\d)|\^\{?-?\d\}?)"
 )
+_CODE = re.compile(r" ([A-Z]{3})\b(?! [a-zA-Z])")  # a currency's
+_BEARING = re.compile(r" ?\u00b0 ?([NSEW])\b")
 _SPELLINGS = {
     "per cent": "percent",
+    "sq ": "square ",
     "degrees ": "\u00b0",
     "degree ": "\u00b0",
     "\u00b0 ": "\u00b0",
@@ -31,6 +34,8 @@ _SPELLINGS = {
 
 def unit_at(text: str, start: int) -> tuple[Any, int]:
     """The longest unit that starts there, and its end. It is pint's, or a label such as "$", or None."""
+    if bearing := _BEARING.match(text, start):
+        return f"\u00b0{bearing[1]}", bearing.end()
     ends = [start]
     while len(ends) <= MAX_WORDS and (piece := _PIECE.match(text, ends[-1])):
         ends.append(piece.end())
@@ -43,7 +48,7 @@ def unit_at(text: str, start: int) -> tuple[Any, int]:
             unit := _named(written)
         ):
             return unit[0], end
-    return None, start
+    return (code[1], code.end()) if (code := _CODE.match(text, start)) else (None, start)
 
 
 def converted(amount: Fraction, unit: Any) -> str:

@@ -20,12 +20,16 @@ def verdict(words: list[Word]) -> Final | None:
         yes, no = english.YES & {*forms}, english.NO & {*forms}
         is_bare = _weighty(clause) <= english.YES | english.NO and forms != ["no", "question"]
         opens = clause[0] is words[0] and forms[0] in ("yes", "no") and english.PRONOUNS & {*forms[1:2]}
+        if forms[0] in english.QUESTION_WORDS:  # "Why not?"
+            continue
         if is_bare and yes and no:
             return None
         if opens:  # "No it isn't"
             said.add(YES if forms[0] == "yes" else NO)
         elif is_bare and (yes or no) and (not clause[0].is_aside or english.DISOWNING & {*forms}):
             said.add(YES if bool(yes) != ("not" in forms) else NO)
+        elif is_bare and said and "not" in forms and forms[0] in english.PRONOUNS:  # "Right, it is not"
+            said.add(NO)
         elif is_bare and ("not" in forms or english.ASSENT & {*forms} or forms[-1] in english.AUXILIARIES):
             hinted.add(NO if "not" in forms else YES)  # "Certainly not", "It is"
     # "Sure! The sun is a star" only agrees to answer.
@@ -86,7 +90,9 @@ def chosen_letter(reply: Reply, question: Question) -> Final | None:
         return bool(letters(clause)) and {*_content(clause)} <= {*allowed}
 
     named = [clause for clause in clauses if letters(clause)]
-    if not question.options and not (clauses and is_bare(clauses[0])):
+    if any(len(letters(one)) > 1 and not {"and", "or"} & {w.form for w in one} for one in named[:1]):
+        return None  # "A over B"
+    if not (question.wants_letter or (clauses and is_bare(clauses[0]))):
         return None
     if not named:
         return _by_its_text(own, question)

@@ -16,7 +16,7 @@ Kind: TypeAlias = Literal["name", "opener", "letter", "value", "month", "plain",
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: each character counts as a word
 _WORD = re.compile(
     rf"""[{_UNSPACED}]
-    | (?:[A-Z]\.){{2,}} (?![ ][A-Z][a-z])                                # U.S., but not J.K. Rowling
+    | (?:[A-Z]\.){{2,}}+ (?![ ][A-Z][a-z])                                # U.S., but not J.K. Rowling
     | [^\W\d_{_UNSPACED}] (?:[^\W_{_UNSPACED}] | [\u0300-\u036f\u0900-\u0963])*
       (?:'[a-zA-Z]+)* (?:\+\+ | \# | (?<=[A-Z]) (?:\+ | -(?!\w)))?       # isn't, C++, O-
     """,
@@ -26,6 +26,9 @@ _SENTENCE_END = re.compile(r"[.!?][\"')]*\s|[\n\u3002]")
 _CLAUSE_END = re.compile(r"[,;:()\[\]\u2014\u3001]|\s[-\u2013]\s")
 _STEP = re.compile(r"(?m)^[ #]*(?:\d\d?[.)] (?=.*\n)|Step \d+)|(?<=\n)[ #]*\d\d?[.)] ")
 _SPEAKING = re.compile(r"i|I('| (think|believe|guess|suppose|am|would|do|can|have|know))")
+_PLURAL = re.compile(r"(?<=\w\w)ies$|(?:(?<=\w[cs]h|\wss|\w\wx)|(?<=\w\w\wo))es$|(?<=\w\w[^su])s$")
+_VERB = re.compile(r"(?!series|species|lens)[a-z]+[^aisu']s[.,]?")
+_SUPPOSING = re.compile(r"\s*If \w+( \w+)? were ")
 _MONTHS = {name: month for month in english.MONTHS for name in (month, month[:3])} | {"sept": "september"}
 
 
@@ -118,6 +121,7 @@ def _classified(text: str, word: Word, opens: bool) -> Word:
         following = text[word.end : word.end + 20].split(" ")
         is_article = written == "A" and opens and not following[0] and following[1:2] != []
         is_article = is_article and following[1].strip(".,") not in english.FILLERS | {"seems", "-", "="}
+        is_article = is_article and not _VERB.fullmatch(following[1])  # "A fits"
         return replace(word, kind="filler" if is_article else "letter")
     if form in english.NEGATIONS and (is_lower or written.isupper()):
         return replace(word, form="no" if form == "no" else "not", kind="negation")
@@ -127,8 +131,8 @@ def _classified(text: str, word: Word, opens: bool) -> Word:
         return replace(word, form=str(english.ROMAN.index(form) + 1), kind="name")
     if (digits := in_digits(form)) != form:
         form = digits.rstrip("stndrh")
-    elif len(form) > 3 and form[-2] not in "su":
-        form = form.removesuffix("s")
+    else:
+        form = english.SHORTENED.get(form) or _PLURAL.sub(lambda end: "y" * (end[0] == "ies"), form)
     return replace(
         word, form=form, kind="plain" if not written[0].isupper() else "opener" if is_lower else "name"
     )
@@ -140,7 +144,8 @@ def _is_shortened(words: list[Word], gap: str, following: Word) -> bool:
     if gap.rstrip(" ") != ".":
         return False
     if last.kind != "letter":
-        return last.form in english.ABBREVIATIONS
+        is_numbering = last.form == "no" and last.kind == "name" and bool(following.amount)  # "a No. 1 hit"
+        return is_numbering or last.form in english.ABBREVIATIONS
     in_name = len(following.form) == 1 or (len(words) > 1 and words[-2].is_capitalised)
     return in_name and following.form not in english.FILLERS
 
@@ -166,6 +171,13 @@ def _with_stance(text: str, clause: list[Word]) -> list[Word]:
         or is_bracketed
         or bool(forms & english.DISOWNING and len(clause) > 1)
         or bool(forms & english.OTHERS and forms & english.OPINIONS)
+        or bool(
+            _SUPPOSING.match(_SENTENCE_END.split(text[max(0, clause[0].start - 200) : clause[-1].end])[-1])
+        )
     )
-    is_denied = any(word.kind == "negation" for word in clause)
-    return [replace(word, is_denied=is_denied, is_aside=is_aside) for word in clause]
+    # "Not only" denies nothing.
+    is_denied = any(word.kind == "negation" and not text.startswith(" only", word.end) for word in clause)
+    # What follows the "or" of "is called a loop or a self-loop" is only another name.
+    naming = next((word.start for word in clause if word.form in english.NAMING), len(text))
+    other = next((word.start for word in clause if word.form == "or" and word.start > naming), len(text))
+    return [replace(word, is_denied=is_denied, is_aside=is_aside or word.start >= other) for word in clause]
