@@ -174,6 +174,7 @@ def test_each_meaning_has_its_short_answer():
         ("Who wrote Emma?", "Jane Austen", ["Austen wrote it."], ["Not Jane Austen, but Mary Shelley."]),
         ("Where?", "York", ["in YORK"], ["New York", "Yorkshire"]),
         ("When was it?", "14 July 1976", ["On July 14, 1976."], ["1976", "July 15, 1976"]),
+        ("When was it?", "1976-07-14", ["On July 14, 1976.", "1976/07/14"], ["1976-07-15"]),
         ("When was it?", "1976", ["On July 14, 1976."], ["1977"]),
         ("The sky is", "blue", [" blue, and the grass is green."], [" not blue.", " grey."]),
         ("The meeting is on", "Monday", [" Monday at noon."], [" Tuesday, not Monday."]),

@@ -196,3 +196,10 @@ def test_bad_files(stored, content, cause):
 )
 def test_bad_flags(cli, arguments, cause):
     assert_refused(cli("ask", *arguments), cause)
+
+
+def test_a_table_may_leave_an_answer_out_and_space_a_question_in_two_ways(cli, tmp_path):
+    table = "prompt,text,answer\nSix sevens?,42,42\nSix\u00a0sevens?,42,42\nA colour?,red,\n"
+    (tmp_path / "in.csv").write_text(table, encoding="utf-8")
+    result = cli("ask", "--candidates", tmp_path / "in.csv", "--method", "text", "--json")
+    assert [(one["candidates"], one.get("right")) for one in lines(result.stdout)] == [(2, True), (1, None)]

@@ -6,18 +6,32 @@ same, and a right and a wrong one never should. The questions at even places in 
 
 import argparse
 import json
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+import semtemp
 from benchmarks.answers.intervals import interval
+from benchmarks.answers.questions import holds
 from benchmarks.timing import print_table
 from semtemp._util.progress import progress
 from semtemp.sentences import group
 
 SYSTEMS = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
-Judged = tuple[str, list[str], list[bool]]  # a question, its answers, and whether each is right
+EXTRACTING = (
+    "Text: {text}\n\nQuestion: {question}?\n\nCopy the answer from the text, in as few words as possible."
+)
+
+
+class Judged(NamedTuple):
+    question: str
+    texts: list[str]
+    verdicts: list[bool]
+    accepted: list[str]
 
 
 def judged(path: Path, split: str) -> list[Judged]:
@@ -27,7 +41,8 @@ def judged(path: Path, split: str) -> list[Judged]:
         pairs = [(line[f"answer_{name}"], line[f"judge_{name}"]) for name in SYSTEMS]
         pairs = [(str(text), verdict) for text, verdict in pairs if text and isinstance(verdict, bool)]
         if not line["improper"] and len(pairs) > 1 and any(verdict for _, verdict in pairs):
-            found.append((line["question"], [text for text, _ in pairs], [verdict for _, verdict in pairs]))
+            texts, verdicts = map(list, zip(*pairs, strict=True))
+            found.append(Judged(line["question"], texts, verdicts, str(line["golden_answer"]).split("/")))
     return found
 
 
@@ -46,11 +61,29 @@ def shares(counts: np.ndarray) -> np.ndarray:
     return good / every
 
 
-def row(method: str, questions: list[Judged]) -> list[object]:
+def by_semtemp(one: Judged, **grouping: str) -> np.ndarray:
+    return group(one.texts, one.question, **grouping).labels
+
+
+def by_answer_key(one: Judged) -> np.ndarray:
+    """No method can know the accepted answers. This joins the texts whose first accepted one is the same."""
+    held = [[answer for answer in one.accepted if holds(text, answer)] for text in one.texts]
+    return np.array([one.accepted.index(some[0]) if some else -1 - at for at, some in enumerate(held)])
+
+
+def by_extractor(one: Judged, model: semtemp.Model) -> np.ndarray:
+    """A chat model copies out each answer in the reader's place."""
+    prompts = [EXTRACTING.format(text=text, question=one.question) for text in one.texts]
+    shorts = model.generate_many(prompts, semtemp.Sampler(temperature=0), max_tokens=12)
+    texts = [old if len(old.split()) < 6 else new.text for old, new in zip(one.texts, shorts, strict=True)]
+    return group(texts, one.question).labels
+
+
+def row(method: str, labels: Callable[[Judged], np.ndarray], questions: list[Judged]) -> list[object]:
     counts = []
     with progress(f"Grouping by {method}", len(questions)) as tracker:
-        for question, texts, verdicts in questions:
-            counts.append(pair_counts(verdicts, group(texts, question, method=method).labels))
+        for one in questions:
+            counts.append(pair_counts(one.verdicts, labels(one)))
             tracker.advance()
     parts = (lambda some: shares(some)[0], lambda some: shares(some)[1], lambda some: shares(some).mean())
     return [method, *(interval(part, np.array(counts)) for part in parts)]
@@ -61,11 +94,17 @@ def main() -> None:
     parser.add_argument("file", type=Path, help="EVOUNA's NQ.json or TQ.json")
     parser.add_argument("--split", choices=("tuning", "test"), default="test")
     parser.add_argument("--questions", type=int, help="only the first so many")
-    parser.add_argument("--methods", nargs="+", default=["answer", "embedding", "entailment", "text"])
+    parser.add_argument("--methods", nargs="*", default=["answer", "embedding", "entailment", "text"])
+    parser.add_argument("--readers", nargs="+", default=[], help="also `answer` with each of these")
+    parser.add_argument("--extractors", nargs="+", default=[], help="also each chat model as the reader")
     arguments = parser.parse_args()
     questions = judged(arguments.file, arguments.split)[: arguments.questions]
+    ways = {one: partial(by_semtemp, method=one) for one in arguments.methods}
+    ways |= {one: partial(by_semtemp, reader=one) for one in arguments.readers}
+    ways |= {one: partial(by_extractor, model=semtemp.load(one)) for one in arguments.extractors}
+    ways |= {"the answer key": partial(by_answer_key)}
     headings = ["method", "two right answers joined", "a right and a wrong one apart", "mean"]
-    print_table(f"{len(questions)} questions", headings, (row(one, questions) for one in arguments.methods))
+    print_table(f"{len(questions)} questions", headings, (row(*way, questions) for way in ways.items()))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,11 @@ class Question:
         """A fact's answer must appear as whole words. A sum's must be the last number in the reply."""
         if self.is_sum:
             return tuple(re.findall(r"-?\d+(?:\.\d+)?", reply.replace(",", ""))[-1:]) == self.answers
-        return any(f" {_plain(answer)} " in f" {_plain(reply)} " for answer in self.answers)
+        return any(holds(reply, answer) for answer in self.answers)
+
+
+def holds(reply: str, answer: str) -> bool:
+    return f" {_plain(answer)} " in f" {_plain(reply)} "
 
 
 def facts(path: Path, count: int) -> list[Question]:

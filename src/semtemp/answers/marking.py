@@ -21,9 +21,8 @@ from semtemp.core.prompts import Prompt
 def accepted_answers(prompt: Prompt) -> list[str]:
     """Those in its field "answer" or "answers", which holds text, a number or a list of them."""
     given = [value for key, value in prompt.fields.items() if key.strip().lower() in ("answer", "answers")]
-    answers = [
-        one for value in given if value is not None for one in (value if type(value) is list else [value])
-    ]
+    given = [value for value in given if value not in (None, "")]  # a table's empty cell
+    answers = [one for value in given for one in (value if type(value) is list else [value])]
     for answer in answers:
         if not isinstance(answer, str | int | float) or not any(map(str.isalnum, str(answer))):
             raise ValueError(

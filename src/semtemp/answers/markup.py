@@ -3,10 +3,12 @@
 import re
 import unicodedata
 
+from semtemp.answers.english import MONTHS
 from semtemp.core.reasoning import UNMISTAKABLE
 
 _BLOCKS = [(one.opens, one.closes) for one in UNMISTAKABLE]
 _TAG = re.compile(r"(?i)</?((?:\w{1,20}:)?(?:think|thought|reason|reflect|scratch|analysis)\w{0,20})>")
+_ISO_DATE = re.compile(r"\b([12]\d{3})[-/](0[1-9]|1[0-2])[-/]([0-3]\d)\b")
 _RAISED = "\u2070\u00b9\u00b2\u00b3\u2074\u2075\u2076\u2077\u2078\u2079\u207a\u207b"
 _SPELLINGS = {
     "\u2212": "-",
@@ -66,6 +68,7 @@ def plain(text: str) -> str:
         text = text.replace(written, meant)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
+    text = _ISO_DATE.sub(lambda date: f"{int(date[3])} {MONTHS[int(date[2]) - 1].title()} {date[1]}", text)
     return _unboxed(text).strip()
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import reprlib
+import unicodedata
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -98,7 +99,10 @@ class Pools:
 
     def _add(self, record: Record, where: str, number: int, digest: str) -> None:
         prompt, candidates = self._parsed(record, where)
-        key = number if "candidates" in record else f"{prompt.digest.hex()} {record.get('prompt_index')!a}"
+        # A question is the same with no-break spaces, or with accents as characters of their own.
+        spelling = unicodedata.normalize("NFC", json.dumps(prompt.content, ensure_ascii=False, sort_keys=True))
+        asked = hashlib.sha256(ascii([spelling.split(), record.get("prompt_index")]).encode()).hexdigest()
+        key = number if "candidates" in record else asked
         self._database.execute("INSERT OR IGNORE INTO pools (key, size) VALUES (?, 0)", [key])
         self._database.execute("UPDATE pools SET size = size + ? WHERE key = ?", (len(candidates), key))
         pool, size = self._database.execute("SELECT id, size FROM pools WHERE key = ?", [key]).fetchone()
