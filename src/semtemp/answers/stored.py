@@ -100,7 +100,9 @@ class Pools:
     def _add(self, record: Record, where: str, number: int, digest: str) -> None:
         prompt, candidates = self._parsed(record, where)
         # A question is the same with no-break spaces, or with accents as characters of their own.
-        spelling = unicodedata.normalize("NFC", json.dumps(prompt.content, ensure_ascii=False, sort_keys=True))
+        spelling = unicodedata.normalize(
+            "NFC", json.dumps(prompt.content, ensure_ascii=False, sort_keys=True)
+        )
         asked = hashlib.sha256(ascii([spelling.split(), record.get("prompt_index")]).encode()).hexdigest()
         key = number if "candidates" in record else asked
         self._database.execute("INSERT OR IGNORE INTO pools (key, size) VALUES (?, 0)", [key])
