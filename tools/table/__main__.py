@@ -14,7 +14,7 @@ from tools.table.rounds import CONTEXTS_PER_ROUND, measure_round
 from tools.table.writing import as_json, categories_from
 
 # EleutherAI/pythia-160m is left out, to report on.
-MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+MODELS = ["distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 ROUNDS = 2
 EDITION = 1
 

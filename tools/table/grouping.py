@@ -29,14 +29,14 @@ ALONE = -1
 class Recipe:
     largest: int = 200
     # Nearness is the cosine of two texts' meanings, less this much of the distance between their futures.
-    future_weight: float = 0.2
-    first_nearness: float = 0.2  # the mean over pairs, for the clusters that the score starts from
+    future_weight: float = 0.4
+    first_nearness: float = 0.15  # the mean over pairs, for the clusters that the score starts from
     least_cosine: float = 0.07  # the mean over pairs, for a text or a category to join another
     largest_radius: float = 0.45  # beyond it a token is like nothing else, as the first half of a word is
-    first_price: float = 0.2
+    first_price: float = 0.28
     price_step: float = 0.02
     most_steps: int = 20
-    wanted_pooled: float = 0.2
+    wanted_pooled: float = 0.225
     inertia: float = 0.02
 
 
