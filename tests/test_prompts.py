@@ -106,6 +106,10 @@ def test_a_title_above_the_header(tmp_path, title):
     assert [text for text, _ in read(tmp_path, title + TABLE, PIPED, template="{id}")] == ["1", "2"]
 
 
+def test_a_table_in_a_code_fence(tmp_path):
+    assert read(tmp_path, f"```csv\n{TABLE.rstrip()}\n```\n", "prompts.csv") == ROWS
+
+
 def test_a_piped_array_or_table_below_a_title_is_refused_by_name(tmp_path):
     with pytest.raises(ValueError, match=r"line 2: .*JSON array"):
         read(tmp_path, '// exported\n[\n"a"]', PIPED)

@@ -15,6 +15,7 @@ from semtemp.runs.names import plain_name
 
 STATED_SEPARATOR = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\t]*\s*', re.IGNORECASE)
 NO_SEPARATOR = "\0"  # for a single column, whose commas are text; no line holds a NUL
+CLOSING_FENCE = "```"  # below a table that was copied from a chat; the opening one is a title
 _NAME = re.compile(r"[^\W\d][\w.()#/%-]*(?: [\w.()#/%-]+){0,3}(?<!\.)")
 
 
@@ -55,6 +56,8 @@ def read_table(
     for row in _rows((line for line in lines if line[0] >= header.line), path, header.separator):
         if row.names == header.names and (row.line == header.line or len(header.names) > 1):
             continue  # tables that were joined repeat their header
+        if row.cells == [CLOSING_FENCE]:
+            continue
         where = f"{path}, line {row.line}"
         if any(extra := row.cells[len(names) :]):
             raise ValueError(
