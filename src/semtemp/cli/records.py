@@ -87,6 +87,7 @@ def records(
     """
     # The schema's libraries are slow to import, and the other commands don't need them.
     from semtemp.api import recording
+    from semtemp.api.columns import Columns
     from semtemp.records.plan import plan_for
     from semtemp.records.schemas import Schema
 
@@ -103,7 +104,7 @@ def records(
     prompts, count = inputs.prompts("" if prompt is None and inputs == Inputs() else prompt), inputs.count()
     output = parquet.journal_of(out.output) if out.output and parquet.is_parquet(out.output) else out.output
     is_text_table = output is not None and output.suffix.lower() in SEPARATOR_OF_SUFFIX
-    columns = recording.Columns(schema, is_text_table or output != out.output)
+    columns = Columns(schema, is_text_table or output != out.output)
 
     def show(request: Request, record: Any, line: Record) -> None:
         return print_json(line) if out.as_json else print(printable(json.dumps(record, ensure_ascii=False)))
