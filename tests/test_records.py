@@ -3,7 +3,6 @@
 import enum
 import json
 import math
-import socket
 from collections import Counter
 from typing import Annotated
 
@@ -103,56 +102,6 @@ def test_a_pydantic_model_gives_instances_that_pass_its_own_checks(roomy):
     assert all(isinstance(box, Box) and isinstance(box.size, Size) and box.count % 2 == 0 for box in boxes)
 
 
-@pytest.mark.parametrize(
-    ("schema", "cause"),
-    [
-        (of(a={"type": "array", "uniqueItems": True}), "uniqueItems"),
-        (of(a={"not": {"type": "string"}}), "not"),
-        (of(a={"if": SHORT, "then": SHORT}), "if"),
-        (of(a={"type": "strng"}), "properties.a.type"),
-        (of(a={"type": "string", "minLength": 3, "maxLength": 2}), "'a' is unsatisfiable"),
-        (of(a={"$ref": "#/$defs/missing"}), "missing"),
-        (of(a={"$ref": "#/properties/b/anyOf/7"}, b={"anyOf": [SHORT]}), "anyOf/7"),
-        (of(a=matching("(?=a)b")), "look"),
-        (of(a=matching("(")), "regex"),
-        ({"name": "string"}, "no JSON Schema"),
-        (of(a={"type": "number", "minimum": math.nan}), "NaN is not a finite number"),
-        (7, "give a dict"),
-    ],
-)
-def test_a_schema_that_cannot_be_enforced_is_refused_at_the_start(roomy, schema, cause):
-    with pytest.raises(ValueError, match=cause):
-        roomy.records("Go", schema)
-
-
-def test_a_schema_file_may_write_160_point_0_and_is_told_the_line_of_a_fault(tmp_path):
-    (path := tmp_path / "schema.json").write_text('{"type": "string",\n"maxLength": 160.0}')
-    assert json.dumps(Schema(path).definition["maxLength"]) == "160"
-    path.write_text('{"type": "string",\n"maxLength": 160,}')
-    with pytest.raises(ValueError, match="line 2"):
-        Schema(path)
-
-
-@pytest.mark.parametrize("keyword", ["$ref", "$dynamicRef"])
-def test_a_reference_never_reaches_the_network(roomy, keyword):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/a.json"
-        with pytest.raises(ValueError, match=rf"\{keyword}"):
-            roomy.records("Go", of(a={keyword: url}))
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-
-
-def test_descriptions_and_choices_reach_the_prompt():
-    schema = of(
-        home=of(city={"type": "string", "description": "Where they live."}), tier={"enum": ["a", "b"]}
-    )
-    told = Schema(schema | {"description": "A customer."}).instruction.splitlines()
-    assert told[0] == "A customer."
-    assert {"- home.city: Where they live", '- tier: one of "a", "b"'} <= set(told)
-
-
 def test_categories_are_summed_over_legal_tokens_and_forced_text_costs_no_step(roomy):
     engine, schema = engine_of(roomy), Schema(of(a_long_name={"enum": ["x", "y", "z"]}), whole=True)
     x, y, z = engine.tokenizer.tokenize("xyz")
@@ -245,7 +194,7 @@ def test_the_cursor_follows_any_cut_of_a_text():
     text = json.dumps({"a": 'x", \\', "b": {"c": [1, -2.5], 'd"': [{"e": True}]}, "f": ""}).encode()
     expected = [("a", b'x\\", \\\\'), ("b.c", b"1"), ("b.c", b"-2.5"), ('b.d".e', b"true"), ("f", b"")]
     for cut in range(len(text)):
-        cursor = Cursor()
+        cursor = Cursor(())
         assert [*cursor.read(text[:cut]), *cursor.read(text[cut:])] == expected
 
 

@@ -1,9 +1,9 @@
 """Where a JSON text that is still being written stands: in which field, and how far into its value."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
-from semtemp.records.fields import ROOT
+from semtemp.records.fields import field_name
 
 QUOTE, BACKSLASH = b'"\\'
 
@@ -11,7 +11,8 @@ QUOTE, BACKSLASH = b'"\\'
 class Cursor:
     """It trusts the text to be valid. `value` is what there is of a string or another scalar, as written."""
 
-    def __init__(self) -> None:
+    def __init__(self, fields: Container[str]) -> None:
+        self._name_at = lambda keys: field_name(fields, keys)  # so a deep copy shares the fields
         self.value, self.in_string = bytearray(), False
         self._keys: list[str | None] = []  # for each open object its latest key, and None for each array
         self._wants_key = self._is_escaped = self._is_done = False
@@ -52,7 +53,7 @@ class Cursor:
 
     @property
     def _name(self) -> str:
-        return ".".join(key for key in self._keys if key is not None) or ROOT
+        return self._name_at(key for key in self._keys if key is not None)
 
     def _finish(self) -> tuple[str, bytes]:
         value, self.in_string, self._is_done = bytes(self.value), False, True

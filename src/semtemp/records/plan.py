@@ -90,17 +90,19 @@ class Table:
         }
 
     def rule(self) -> FieldRule:
-        return FieldRule(self._treatments, self._tokenizer.token_bytes)
+        return FieldRule(self._treatments, self._tokenizer.token_bytes, self.plan.schema.fields)
 
     def repeated_field(self, record: Any) -> str | None:
         """A unique field in which the record has a value that the table has, or has one value twice."""
         own = Counter(
-            (name, _identity(value)) for name, value in values_of(record) if name in self.plan.unique
+            (name, _identity(value))
+            for name, value in values_of(record, self.plan.schema.fields)
+            if name in self.plan.unique
         )
         return next((name for (name, key), times in own.items() if times + self.counts[name][key] > 1), None)
 
     def keep(self, record: Any) -> None:
-        for name, value in values_of(record):
+        for name, value in values_of(record, self.plan.schema.fields):
             self.counts[name][key := _identity(value)] += 1
             if self.counts[name][key] > self._commonest.get(name, (0, ""))[0]:
                 self._commonest[name] = self.counts[name][key], as_text(value)
@@ -119,7 +121,7 @@ class Table:
     def restore(self, record: Any) -> None:
         """Take in a record of an earlier run. Its tokens are taken to be the usual ones."""
         self.keep(record)
-        for name, value in values_of(record):
+        for name, value in values_of(record, self.plan.schema.fields):
             if (treatment := self._treatments.get(name)) and (memory := treatment.memory):
                 text = (
                     json.dumps(value, ensure_ascii=False)[1:-1]

@@ -1,6 +1,6 @@
 """One record's way through its fields: each has its own temperature, and some have a memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -31,8 +31,10 @@ class FieldRule(Rule):
     `repeated` is a unique field that has got a used value, and `has_run_out` says that one had no other left.
     """
 
-    def __init__(self, treatments: Mapping[str, Treatment], token_bytes: Sequence[bytes]) -> None:
-        self._treatments, self._token_bytes, self._cursor = treatments, token_bytes, Cursor()
+    def __init__(
+        self, treatments: Mapping[str, Treatment], token_bytes: Sequence[bytes], fields: Container[str]
+    ) -> None:
+        self._treatments, self._token_bytes, self._cursor = treatments, token_bytes, Cursor(fields)
         self._choices: list[Choice] | None = []  # of the value under way; None once its opening is learned
         self._offered: tuple[Floats, Floats] | None = None
         self.learned: list[tuple[str, bytes, list[Choice]]] = []
