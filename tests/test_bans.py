@@ -115,6 +115,25 @@ def test_the_rest_of_the_text_stands(tiny):
     assert run(tiny, rule, ban="cat", max_tokens=17).text == "a catalog, a bat."
 
 
+def test_a_phrase_is_found_after_another_rule_took_tokens_back(tiny):
+    class SecondThoughts(Script):
+        later = None
+
+        def retracted(self, prompt, tokens, is_last):
+            return 7 if self.later and len(tokens) == 9 else 0
+
+        def rewind(self, length):
+            self.wanted, self.later = self.later or self.wanted, None
+
+        def settled(self, prompt, tokens):
+            return min(2, len(tokens)) if self.later else len(tokens)
+
+    tokenizer = engine_of(tiny).tokenizer
+    rule = SecondThoughts(tokenizer, "a dog ran", "b")
+    rule.later = tokenizer.tokenize("a cat sat.")
+    assert run(tiny, rule, ban="cat", max_tokens=10).text == "a bat sat."
+
+
 def test_a_model_that_insists_ends_in_bounded_time(tiny):
     class Insisting(Rule):
         calls = 0

@@ -173,6 +173,29 @@ def test_tokens_that_are_taken_back_are_never_shown_and_leave_no_trace(watched, 
     assert plain != rewound == [step.id for step in engine.run(jobs_for([9], [direct]), 1)]
 
 
+def test_every_rule_is_rewound_by_the_most_that_any_takes_back(watched):
+    class Following(Rule):
+        def __init__(self, taken=0):
+            self.taken, self.seen, self.rewound = taken, [], []
+
+        def accept(self, token):
+            self.seen.append(token)
+
+        def retracted(self, prompt, tokens, is_last):
+            return self.taken if len(tokens) == 4 and not self.rewound else 0
+
+        def rewind(self, length):
+            del self.seen[length:]
+            self.rewound.append(length)
+
+        def settled(self, prompt, tokens):
+            return len(tokens) if self.rewound else min(len(tokens), 4 - self.taken)
+
+    rules = [Following(), Following(1), Following(3), Following()]
+    [done] = completions(engine_of(watched[0]).run(jobs_for([6], rules), 1))
+    assert [(rule.seen, rule.rewound) for rule in rules] == [(done.token_ids, [1])] * 4
+
+
 def test_a_failing_or_cancelled_job_leaves_the_others_alone(watched):
     class Impossible(Rule):
         def apply(self, prompt, tokens, logits):

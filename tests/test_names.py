@@ -7,6 +7,10 @@ import pytest
 
 import semtemp
 from semtemp.api.model import engine_of
+from semtemp.core.decoding import Decoding
+from semtemp.core.prompts import Prompt
+from semtemp.engine.requests import Job, requests_for
+from semtemp.engine.steps import completions
 from semtemp.records.names import NameMemory
 from tests.conftest import SMOLLM, assert_refused
 
@@ -53,6 +57,29 @@ def test_a_real_model_finds_more_names(smollm):
     assert len({one.text for one in single}) == 4
     with pytest.raises(ValueError, match='vary must be "names"'):
         names(vary="places")
+
+
+def test_a_name_that_was_taken_back_is_forgotten(smollm):
+    engine, greedy = engine_of(smollm), semtemp.Sampler(temperature=0)
+    memory, kept = NameMemory(engine.tokenizer), NameMemory(engine.tokenizer)
+    decoding = Decoding(max_tokens=4, chat=False, ban=["Lily", "Emma", "Sarah", "Emily", "Mia"])
+    [request] = requests_for([Prompt("Once upon a time, there was a little girl")], 1, 0)
+    [done] = completions(engine.run([Job(request, greedy, decoding, memory.rules())], 1))
+    kept.restore(done.token_ids)
+    assert kept.uses.sum() == 1
+    assert np.array_equal(memory.uses, kept.uses)
+
+
+def test_a_rewound_rule_is_as_if_it_had_never_seen_the_tokens(smollm):
+    tokenizer = engine_of(smollm).tokenizer
+    memory, logits = NameMemory(tokenizer), np.zeros(tokenizer.width, np.float32)
+    memory.restore(tokenizer.tokenize("Then Lily ran."))
+    expected, rule = chances(memory, tokenizer, "A dog named", "", logits), memory.rule()
+    rule.apply(tokenizer.tokenize("A dog named"), [], logits)
+    for token in tokenizer.tokenize(" Lily and Tom saw Lily"):
+        rule.accept(token)
+    rule.rewind(0)
+    assert np.array_equal(np.exp(rule.sampler([], COLD).log_probs(logits)), expected)
 
 
 def test_penalties_still_see_the_history(tiny):

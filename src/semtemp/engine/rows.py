@@ -60,13 +60,11 @@ class Row:
         is_last = drawn.id in self._end_tokens or len(self.tokens) >= self._limit
         for rule in self.rules:
             rule.accept(drawn.id)
-        for rule in self.rules:
-            if taken := rule.retracted(self.prompt, self.tokens, is_last):
-                for _ in range(taken):
-                    self.tokens.pop()
-                    self._unsettled.pop()
-                self.read = min(self.read, len(self.tokens))
-                return []
+        if taken := max(
+            (rule.retracted(self.prompt, self.tokens, is_last) for rule in self.rules), default=0
+        ):
+            self._take_back(taken)
+            return []
         settled = (rule.settled(self.prompt, self.tokens) for rule in self.rules)
         held = 0 if is_last else len(self.tokens) - min(settled, default=len(self.tokens))
         steps = []
@@ -75,3 +73,11 @@ class Row:
             steps.append(self._transcript.add(oldest, is_last and not self._unsettled))
             self.finished = steps[-1].completion is not None
         return steps
+
+    def _take_back(self, count: int) -> None:
+        for _ in range(count):
+            self.tokens.pop()
+            self._unsettled.pop()
+        self.read = min(self.read, len(self.tokens))
+        for rule in self.rules:
+            rule.rewind(len(self.tokens))

@@ -74,25 +74,37 @@ def _listed_names() -> list[bytes]:
 
 class NameRule(Rule):
     def __init__(self, memory: NameMemory) -> None:
-        self._memory, self._is_own = memory, np.zeros(len(memory.uses), np.bool_)  # by word
-        self._last: int | None = None
+        self._memory = memory
+        self._mentions = np.zeros(len(memory.uses), np.int32)  # of each word, in the prompt and the sample
+        self._before: int | None = None  # the prompt's last token
+        self._accepted: list[tuple[int, bool]] = []  # each token, and whether it brought in a name
 
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
-        if self._last is None:
-            self._is_own[self._memory.word_of[list(prompt)]], self._last = True, prompt[-1]
+        if self._before is None:
+            self._mentions[self._memory.word_of[list(prompt)]] += 1
+            self._before = prompt[-1]
 
     def sampler(self, tokens: Sequence[int], usual: Sampler) -> Sampler:
         return _Redealing(usual, self._memory, self._new_names())
 
     def accept(self, token: int) -> None:
+        self._accepted.append((token, any(token in names for names in self._new_names())))
+        self._count(*self._accepted[-1], 1)
+
+    def rewind(self, length: int) -> None:
+        while len(self._accepted) > length:
+            self._count(*self._accepted.pop(), -1)
+
+    def _count(self, token: int, is_new_name: bool, change: int) -> None:
         word = self._memory.word_of[token]
-        self._memory.uses[word] += any(token in names for names in self._new_names())
-        self._is_own[word], self._last = True, token
+        self._memory.uses[word] += change * is_new_name
+        self._mentions[word] += change
 
     def _new_names(self) -> list[Integers]:
+        last = self._accepted[-1][0] if self._accepted else self._before
         return [
-            names[~self._is_own[self._memory.word_of[names]]]
-            for names in self._memory.names_after(self._last)
+            names[self._mentions[self._memory.word_of[names]] == 0]
+            for names in self._memory.names_after(last)
         ]
 
 

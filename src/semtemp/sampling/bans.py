@@ -136,7 +136,6 @@ class Ban(Rule):
 
     def retracted(self, prompt: Sequence[int], tokens: Sequence[int], is_last: bool) -> int:
         self._places = self._places or [(self._after_prompt(prompt), [])]
-        del self._places[len(tokens) :]
         piece = b"" if tokens[-1] in self._end_tokens else self._pieces[tokens[-1]]
         reading = self._places[-1][0].after(piece, len(tokens) - 1)
         if is_last:
@@ -149,6 +148,10 @@ class Ban(Rule):
         self._places[place][1].append(tokens[place])
         self._retractions_left -= len(tokens) - place
         return len(tokens) - place
+
+    def rewind(self, length: int) -> None:
+        del self._places[length + 1 :]
+        self._settled = min(self._settled, length)
 
     def settled(self, prompt: Sequence[int], tokens: Sequence[int]) -> int:
         self._settled = max(self._settled, self._places[len(tokens)][0].held_from)

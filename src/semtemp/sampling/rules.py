@@ -33,9 +33,15 @@ class Rule:
         return ()
 
     def retracted(self, prompt: Sequence[int], tokens: Sequence[int], is_last: bool) -> int:
-        """How many of the last tokens to take back, after each new one. None of them may be `settled`."""
+        """How many of the last tokens to take back, after each new one. None of them may be `settled`.
+
+        Every rule is asked, and the largest number is taken.
+        """
         return 0
 
+    def rewind(self, length: int) -> None:
+        """Forget all but the first `length` tokens, whichever rule took the others back."""
+
     def settled(self, prompt: Sequence[int], tokens: Sequence[int]) -> int:
-        """How many of the tokens will never be taken back. Only those are shown."""
+        """How many of the tokens this rule will never take back. Only what every rule settles is shown."""
         return len(tokens)
