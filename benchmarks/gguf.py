@@ -15,6 +15,7 @@ import semtemp
 from benchmarks.timing import describe_machine, print_table, side_by_side
 from semtemp._util.files import cache_folder
 from semtemp.backends import DEFAULT_MODEL, open_model
+from semtemp.backends.llamacpp import amx
 from semtemp.backends.llamacpp.hardware import thread_count
 from semtemp.backends.llamacpp.library import llama
 
@@ -125,6 +126,7 @@ def start_up() -> Iterator[list[object]]:
             threads,
             "-n",
             8,
+            *["--no-repack"] * amx.is_avoided(llama),
         ],
         "plain temperature": [*own, "--max-tokens", 8, "--temperature", 0.7],
         "two temperatures": [

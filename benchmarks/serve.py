@@ -27,6 +27,7 @@ import psutil
 
 from benchmarks.gguf import FILES, make_files
 from benchmarks.timing import describe_machine, print_table
+from semtemp.backends.llamacpp import amx
 from semtemp.backends.llamacpp.hardware import thread_count
 from semtemp.backends.llamacpp.library import llama
 
@@ -125,6 +126,8 @@ def throughput(model: Path, rounds: int, own_kernels: bool) -> Iterator[list[obj
     theirs: list[object] = ["env", "-u", "GOMP_SPINCOUNT"]  # which importing our back end has set
     theirs += [] if own_kernels else [our_kernels()]
     theirs += [program, "-m", model, "-t", thread_count(), "-np", 8, "-c", 4096]
+    if not own_kernels and amx.is_avoided(llama):
+        theirs.append("--no-repack")
     numbers = itertools.count(1000)  # no prompt comes twice
 
     def measure(served: Served, clients: int, settings: dict[str, Any]) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """semtemp inside llama.cpp, through llama-cpp-python."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer, require
+from semtemp.backends.llamacpp import amx
 from semtemp.backends.llamacpp.vocabulary import token_ids
 from semtemp.core.fitting import Fitter
 from semtemp.core.lexicon import Lexicon
@@ -18,6 +20,7 @@ from semtemp.sampling.sampler import Sampler, reading, with_partition
 __all__ = ["SemanticLogitsProcessor", "generate_kwargs"]
 
 llama_cpp = require("llama_cpp", "llamacpp")
+amx.avoid_by_default(llama_cpp)
 
 Processor = Callable[[Integers, Floats], Floats]
 
@@ -49,6 +52,12 @@ class SemanticLogitsProcessor:
         check_sampler(sampler)
         if not isinstance(llama, llama_cpp.Llama):
             raise ValueError(f"llama must be a llama_cpp.Llama, got {llama!r}")
+        if llama.model_params.use_extra_bufts and amx.is_avoided(llama_cpp):
+            warnings.warn(
+                "on this CPU llama.cpp's AMX kernels can end the process if the model is quantised; import "
+                f"{__name__} before you make the Llama, which turns them off",
+                stacklevel=2,
+            )
         if sampler.partition is not None:
             sampler = with_partition(sampler, _fitter(llama).fitted(sampler.partition))
         known = reading(sampler, _lexicon(llama)) if sampler.settings.reads_texts else sampler

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from semtemp._util.errors import require
+from semtemp.backends.llamacpp import amx
 
 # GNU OpenMP reads this once, as it is loaded. By default a thread that waits for another spins 100 times as
 # long, so that one busy program on the same cores makes generation several times slower.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 llama = require("llama_cpp", "llamacpp")
+amx.avoid_by_default(llama)
 
 ERROR_LEVEL = 4  # ggml_log_level
 _log = logging.getLogger("semtemp.llamacpp")
