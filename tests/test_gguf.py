@@ -285,7 +285,7 @@ def test_the_playground_runs_a_file(tiny, tiny_folder, tiny_gguf, tmp_path):
 @pytest.mark.parametrize(
     "template",
     [
-        "{{ bos_token }}{% for m in messages %}\n  {% if loop.index > 1 %}{% break %}{% endif %}\n"
+        "{{ bos_token }}{% for m in messages %}\n  {% if loop.index > 2 %}{% break %}{% endif %}\n"
         "{{ m | tojson }}{{ m | tojson(indent=1) }}{% endfor %}{{ eos_token }}{{ tools is none }}",
         "{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}"
         "{% if add_generation_prompt %}<turn>{% endif %}",
@@ -293,7 +293,8 @@ def test_the_playground_runs_a_file(tiny, tiny_folder, tiny_gguf, tmp_path):
 )
 def test_a_template_reads_as_in_transformers(tmp_path, template):
     original, path = with_template(tmp_path, template)
-    prompt = Prompt([{"role": "system", "content": "<b>é\0</b>"}, {"role": "user", "content": "Hi 🙂"}])
+    said = {"system": "<b>é\0</b>", "user": "Hi 🙂", "tool": "after the break"}
+    prompt = Prompt([{"role": role, "content": content} for role, content in said.items()])
     assert open_model(path).tokenizer.encode(prompt, Formatting()) == original.tokenizer.encode(
         prompt, Formatting()
     )
@@ -313,8 +314,9 @@ def test_a_template_that_fails(cli, tmp_path, template, cause):
 
 
 def test_a_template_prints_the_date_that_is_set(tmp_path):
-    tokenizer = open_model(with_template(tmp_path, "{{ strftime_now('%d %Y') }}")[1]).tokenizer
-    assert tokenizer.decode(tokenizer.encode(Prompt("Hi"), Formatting(date="2001-02-03"))) == "03 2001"
+    template = "{{ strftime_now('%d %Y') }} {{ messages[0].content }}"
+    tokenizer = open_model(with_template(tmp_path, template)[1]).tokenizer
+    assert tokenizer.decode(tokenizer.encode(Prompt("Hi"), Formatting(date="2001-02-03"))) == "03 2001 Hi"
 
 
 def with_template(folder, template):

@@ -129,6 +129,99 @@ def test_ordinary_markers_count_only_if_the_template_has_them(module):
     assert parts(thinking_model(module, OPTIONAL), reply) == ("Hm.", "<response>8</response>")
 
 
+def writing(reply, opening="", others="{{ m.content }}"):
+    """A template whose `reply` has {R} for the reasoning, {A} for the answer, and ((this)) with reasoning."""
+    reply = reply.replace("{R}", "{{ m.reasoning_content }}").replace("{A}", "{{ m.content }}")
+    reply = reply.replace("((", "{% if m.reasoning_content %}").replace("))", "{% endif %}")
+    return (
+        "{% for m in messages %}<|start|>{{ m.role }}{% if m.role == 'assistant' %}" + reply
+        + "{% else %}<|message|>" + others + "{% endif %}<turn>{% endfor %}"
+        "{% if add_generation_prompt %}<|start|>assistant{{ '" + opening + "' }}{% endif %}"
+    )  # fmt: skip
+
+
+TOOL_RESULTS = (
+    "{% if m.role == 'tool' %}<response>{{ m.content }}</response>{% else %}{{ m.content }}{% endif %}"
+)
+CUTTING = ": {{ m.content.split('[/MUSE]')[-1] }}"
+
+
+@pytest.mark.parametrize(
+    ("source", "markers", "reply", "closing"),
+    [
+        pytest.param(
+            writing(": ((<think>{R}</think>)){A}", ": <think>\n", TOOL_RESULTS),
+            TAGS,
+            "Hm.\n</think>\n\n8",
+            "</think>\n\n",
+            id="as MiniMax-M2, with Granite's tag for something else",
+        ),
+        pytest.param(
+            writing("(( to=self<|message|>{R}<|eom|><|start|>assistant)) to=user<|message|>{A}"),
+            ["<|start|>", "<|message|>", "<|eom|>"],
+            " to=self<|message|>Hm.<|eom|><|start|>assistant to=user<|message|>8",
+            " to=user<|message|>",
+            id="as Muse Glimmer, whose turns begin as gpt-oss's",
+        ),
+        pytest.param(
+            writing(": ((<ponder>{R}</ponder>)){A}"),
+            ["<ponder>", "</ponder>"],
+            "<ponder>Hm.</ponder>8",
+            "",
+            id="new tags",
+        ),
+        pytest.param(
+            writing(": <|a|>{R}<|b|> <|c|>{A}<|d|>", ": <|a|>"),
+            ["<|a|>", "<|b|>", "<|c|>", "<|d|>"],
+            "Hm.<|b|> <|c|>8",
+            "<|b|> <|c|>",
+            id="a block that every reply has",
+        ),
+        pytest.param(
+            writing(": ((<go>muse: {R}<stop>))<go>say: {A}<stop>", ": <go>muse: "),
+            ["<go>", "<stop>"],
+            "Hm.<stop><go>say: 8<stop>",
+            "<stop><go>say: ",
+            id="parts with names",
+        ),
+        pytest.param(
+            writing(CUTTING), ["[MUSE]", "[/MUSE]"], "[MUSE]Hm.[/MUSE]8", "", id="only cut from old replies"
+        ),
+        pytest.param(
+            writing(": {A}", ": <muse>") + "{# it ends with </muse> #}",
+            ["<muse>", "</muse>"],
+            "Hm.</muse>8",
+            "</muse>",
+            id="only opened for a new reply",
+        ),
+    ],
+)
+def test_markers_are_learned_from_the_template(make, source, markers, reply, closing):
+    model = make(source, markers)
+    assert parts(model, reply) == ("Hm.", "8")
+    tokenizer = engine_of(model).tokenizer
+    assert tokenizer.closing_tokens(tokenizer.encode(Prompt("Hi"), Formatting())) == tokenizer.tokenize(
+        closing
+    )
+
+
+def test_tags_that_the_template_has_for_something_else_are_text(module):
+    model = thinking_model(module, writing(": ((<think>{R}</think>)){A}", others=TOOL_RESULTS))
+    reply = "<response>8</response> legs"
+    assert parts(model, reply) == (None, reply)
+    assert parts(model, "<think>Hm.</think>" + reply) == ("Hm.", reply)
+
+
+def test_a_model_whose_turns_only_begin_as_gpt_osss_gets_no_channel(module):
+    tokenizer = engine_of(thinking_model(module, writing("<|message|>{A}"))).tokenizer
+    assert tokenizer.closing_tokens(tokenizer.encode(Prompt("Hi"), Formatting())) == []
+
+
+def test_a_tag_that_the_template_removes_from_old_answers(module):
+    model = thinking_model(module, writing(": {{ m.content.split('<answer>')[-1] }}"))
+    assert parts(model, "<think>Hm.</think>\n<answer>8</answer>") == ("Hm.", "8")
+
+
 @pytest.mark.parametrize("reply", ["Use <think>so</think> here", " \n8", "<thin ice>", "<thi", "a</think>b"])
 def test_a_model_that_does_not_think_keeps_its_text(module, reply):
     model = thinking_model(module, shape.TEMPLATE)

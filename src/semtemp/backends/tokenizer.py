@@ -3,7 +3,8 @@
 import datetime
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +15,9 @@ from semtemp.core.decoding import Decoding, Formatting
 from semtemp.core.fitting import Fitter
 from semtemp.core.partition import Partition
 from semtemp.core.prompts import Messages, Prompt
-from semtemp.core.reasoning import UNMISTAKABLE, Markers, Splitter, markers_of
-from semtemp.core.spelling import spelt_bytes
+from semtemp.core.reasoning import Splitter
+from semtemp.core.spelling import Entries, spelt_bytes
+from semtemp.core.template_markers import ModelMarkers, markers_of
 from semtemp.core.vocabulary import Fingerprint, Vocabulary
 
 # What a decoder writes for the bytes of a character that isn't complete.
@@ -26,6 +28,9 @@ PIECE_LENGTH = 50_000
 TOKENS_PER_CUT = 100  # more than cutting a text in two can add
 # Marks where the assistant's unfinished message ends, inside what the template writes.
 OPEN_END = "semtemp0open0end"
+TRIED = "semtemp0tried"  # put in a message, to see whether the template shows it
+TEMPLATE_ERRORS = TemplateError, ArithmeticError, LookupError, RecursionError, TypeError
+LONGEST_NAME = 40  # a template that is no longer is quoted in an error
 END_TOKENS = 64  # of a prompt: enough for the markers of an empty block of reasoning, byte by byte
 MAX_WARNINGS = 5
 AS_IT_IS = Formatting(chat=False)
@@ -70,7 +75,7 @@ class Tokenizer(ABC):
 
     @property
     @abstractmethod
-    def token_ids(self) -> dict[str, int]:
+    def token_ids(self) -> Entries:
         """The raw entries, such as {"Ġthe": 262}."""
 
     @property
@@ -102,9 +107,9 @@ class Tokenizer(ABC):
         Any model may open a chat's reply with reasoning, but plain text only one that is known to think.
         """
         is_chat = prompt.conversation(decoding, self.has_chat_template) is not None
-        markers = self._chat_markers if is_chat else self._own_markers
+        markers = self._markers.in_chat if is_chat else self._markers.own
         end = "" if prompt.is_continued or not markers else self._end_of(tokens)
-        splitter = Splitter(markers, end, waits=bool(self._own_markers) or not decoding.stop)
+        splitter = Splitter(markers, end, waits=bool(self._markers.own) or not decoding.stop)
         if prompt.is_continued:
             splitter.go_on_from(prompt.text)
         return splitter
@@ -115,7 +120,7 @@ class Tokenizer(ABC):
 
     def closing_tokens(self, prompt: Sequence[int]) -> list[int]:
         """Those that close the reasoning which the prompt leaves open, so that the answer comes next."""
-        markers = self._chat_markers if self.has_chat_template else self._own_markers
+        markers = self._markers.in_chat if self.has_chat_template else self._markers.own
         text = Splitter(markers, self._end_of(prompt)).closing()
         # A text that is read alone can gain a space in front.
         anchor, joined = self.tokenize("\n"), self.tokenize("\n" + text)
@@ -164,15 +169,11 @@ class Tokenizer(ABC):
         return self.tokenize("a", framed=True)[:1] == [self._start_token]
 
     @cached_property
-    def _own_markers(self) -> tuple[Markers, ...]:
+    def _markers(self) -> ModelMarkers:
         def is_token(text: str) -> bool:
             return any(self.decode([one], with_control_tokens=True) == text for one in self.tokenize(text))
 
-        return markers_of(self._template_source, is_token)
-
-    @cached_property
-    def _chat_markers(self) -> tuple[Markers, ...]:
-        return tuple(dict.fromkeys(self._own_markers + UNMISTAKABLE))
+        return markers_of(self._template_source, self._rendered_or_empty, is_token)
 
     def _end_of(self, prompt: Sequence[int]) -> str:
         return self.decode(prompt[-END_TOKENS:], with_control_tokens=True)
@@ -196,18 +197,56 @@ class Tokenizer(ABC):
         if not self.has_chat_template:
             fix = "without chat" if formatting.system is None else "without a system message"
             raise ValueError(f"{prompt.where}: {self.model_name} has no chat template; give text, {fix}")
-        if prompt.is_continued:
-            messages = [*messages[:-1], {**messages[-1], "content": prompt.text + OPEN_END}]
         today = datetime.datetime.fromisoformat(str(formatting.date or datetime.date.today()))
+        variables = {"add_generation_prompt": not prompt.is_continued, "strftime_now": today.strftime}
+
+        def render(some: Messages) -> str:
+            return self.render(some, **variables, **formatting.template_options or {})
+
+        if prompt.is_continued:
+            messages = _marked(messages, len(messages) - 1, OPEN_END)
         try:
-            text = self.render(
-                messages,
-                add_generation_prompt=not prompt.is_continued,
-                strftime_now=today.strftime,
-                **formatting.template_options or {},
-            )
-        except (TemplateError, ArithmeticError, LookupError, RecursionError, TypeError) as error:
+            text = render(self._shown(messages, render, prompt.where))
+        except TEMPLATE_ERRORS as error:
             raise ValueError(f"{prompt.where}: the chat template refuses it: {first_line(error)}") from error
         if prompt.is_continued and OPEN_END not in text:
             raise ValueError(f"{prompt.where}: the chat template leaves out the assistant's last message")
         return text.rpartition(OPEN_END)[0] if prompt.is_continued else text
+
+    def _shown(self, messages: Messages, render: Callable[[Messages], str], where: str) -> Messages:
+        """The messages in a form of which the template shows the instructions and the last question.
+
+        Templates trim and escape, so what is looked for is a mark at a message's end, and not its text.
+        """
+
+        def shows(place: int) -> bool:
+            return TRIED in render(_marked(messages, place, TRIED)).lower()
+
+        roles = [message["role"] for message in messages]
+        users = [place for place, role in enumerate(roles) if role == "user"]
+        if not shows(users[-1] if users else 0):
+            source = self._template_source.strip()
+            named = f", {source!a}," if len(source) <= LONGEST_NAME else ""
+            raise ValueError(
+                f"{where}: the chat template of {self.model_name}{named} leaves out the user's text; "
+                "give the model a template that works, or turn chat off and write the prompt in its format"
+            )
+        if users and roles[0] in ("system", "developer") and not shows(0):
+            joined = f"{messages[0]['content']}\n\n{messages[users[0]]['content']}".lstrip()
+            return [
+                *messages[1 : users[0]],
+                {**messages[users[0]], "content": joined},
+                *messages[users[0] + 1 :],
+            ]
+        return messages
+
+    def _rendered_or_empty(self, messages: Messages, **variables: Any) -> str:
+        if self.has_chat_template:
+            with suppress(*TEMPLATE_ERRORS, ValueError):
+                return self.render(messages, strftime_now=datetime.datetime.now().strftime, **variables)
+        return ""
+
+
+def _marked(messages: Messages, place: int, mark: str) -> Messages:
+    marked = {**messages[place], "content": messages[place]["content"] + mark}
+    return [*messages[:place], marked, *messages[place + 1 :]]

@@ -1,6 +1,6 @@
 """Telling a thinking model's reasoning from its answer, by the markers that it writes around the former."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -16,6 +16,8 @@ CUT_OFF_IN_FLAGS = CUT_OFF.format("--max-tokens", "--template-option, such as en
 
 @dataclass(frozen=True)
 class Markers:
+    """White space around `turn` and `answer` is written when a block is closed, and need not be read."""
+
     opens: str
     closes: str
     answer: str = ""  # stands before the answer
@@ -35,6 +37,7 @@ def _cohere(part: str) -> Markers:
     return Markers("<|START_THINKING|>", "<|END_THINKING|>", f"<|START_{part}|>", f"<|END_{part}|>")
 
 
+# For replies that come without a template, and for templates that never write their model's markers.
 # From the chat templates in llama.cpp's models/templates, and from vLLM's reasoning parsers.
 MARKERS = (
     Markers("<think>", "</think>", "<response>", "</response>", is_ordinary=True),  # Granite 3.3
@@ -59,15 +62,6 @@ MARKERS = (
     Markers("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]", is_ordinary=True),  # Apriel
 )
 UNMISTAKABLE = tuple(one for one in MARKERS if not one.is_ordinary)
-
-
-def markers_of(template: str, is_token: Callable[[str], bool]) -> tuple[Markers, ...]:
-    """Those that a model is known to write, since its chat template or its vocabulary has them."""
-    return tuple(
-        one
-        for one in MARKERS
-        if (one.opens in template and one.answer in template) or (not one.is_ordinary and is_token(one.opens))
-    )
 
 
 def units(text: str, control_name: str = "") -> list[Unit]:
@@ -95,7 +89,7 @@ class Splitter:
         end = prompt_end.rstrip()
         if one := next((one for one in markers if end.endswith(one.opens + one.header_end)), None):
             self._enter("reasoning", one)
-        elif one := next((m for m in markers if m.answer and end.endswith(m.answer + m.header_end)), None):
+        elif one := next((m for m in markers if _ends_with(end, m.answer + m.header_end)), None):
             self._enter("answer", one)
         else:
             self._current = next(
@@ -112,7 +106,7 @@ class Splitter:
     def closing(self) -> str:
         """The text after the prompt with which the answer begins at once, if the markers call for any."""
         end = self._prompt_end.rstrip()
-        one = self._current or next((one for one in self._all if one.turn and end.endswith(one.turn)), None)
+        one = self._current or next((one for one in self._all if _ends_with(end, one.turn)), None)
         if one is None or self._part == "answer":
             return ""
         answer = one.answer + one.header_end
@@ -174,8 +168,8 @@ class Splitter:
         raw, rest, may_come = self._raw, self._raw.lstrip(), False
         for one in self._all:
             # A model that has nothing to think about may close a block that it never opened.
-            skipped = one.turn if self._current else one.closes if one.closes.startswith("</") else ""
-            for marker in filter(None, [one.opens, one.answer, skipped]):
+            skipped = one.turn.strip() if self._current else one.closes if one.closes.startswith("</") else ""
+            for marker in filter(None, [one.opens, one.answer.strip(), skipped]):
                 if rest.startswith(marker):
                     self._take(raw.index(marker) + len(marker))
                     self._current = one
@@ -219,6 +213,10 @@ class Splitter:
             length, count = length - len(self._held[count][0]), count + 1
         taken, self._held = self._held[:count], self._held[count:]
         return taken
+
+
+def _ends_with(text: str, marker: str) -> bool:
+    return bool(marker) and text.endswith(marker.strip())
 
 
 def split(reply: str, prompt_end: str = "") -> tuple[str | None, str]:

@@ -1,7 +1,7 @@
 """The bytes that a tokenizer's raw entries stand for, read from the vocabulary alone."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"  # SentencePiece's
@@ -14,18 +14,34 @@ _SPACE = chr(256 + _OTHERS.index(32))
 _BYTE = re.compile("<0x([0-9A-F]{2})>")
 
 
-def raw_entries(tokenizer: Any) -> dict[str, int]:
+class Entries(dict[str, int]):
+    """A vocabulary's raw entries. The ids in `added` came after training, and are written as they read."""
+
+    def __init__(self, token_ids: Mapping[str, int], added: Iterable[int] = ()) -> None:
+        super().__init__(token_ids)
+        self.added = frozenset(added)
+
+
+def raw_entries(tokenizer: Any) -> Entries:
     """Such as {"Ġthe": 262}, from a tokenizer of transformers, tokenizers, vLLM or mlx-lm.
 
     With mistral-common, which comes with vLLM, they list Tekken's tokens as decoded text, in which the parts
     of characters all read alike. So those are spelt here as a tokenizer.json and a GGUF file spell them.
     """
     if (tekken := tekken_in(tokenizer)) is None:
-        return dict(tokenizer.get_vocab())
-    return {tekken.id_to_piece(token): token for token in range(tekken.num_special_tokens)} | {
+        is_bare = hasattr(tokenizer, "get_added_tokens_decoder")  # one of tokenizers
+        added = (
+            tokenizer.get_added_tokens_decoder()
+            if is_bare
+            else getattr(tokenizer, "added_tokens_decoder", ())
+        )
+        return Entries(tokenizer.get_vocab(), added)
+    special = {tekken.id_to_piece(token): token for token in range(tekken.num_special_tokens)}
+    ordinary = {
         tekken.id_to_byte_piece(token).decode("latin-1").translate(_FROM_LATIN_1): token
         for token in range(tekken.num_special_tokens, tekken.n_words)
     }
+    return Entries(special | ordinary, special.values())
 
 
 def tekken_in(tokenizer: Any) -> Any:
@@ -37,14 +53,18 @@ def tekken_in(tokenizer: Any) -> Any:
 
 def spelt_bytes(token_ids: Mapping[str, int], width: int) -> list[bytes] | None:
     """For each id below `width`, and empty where it has no entry. None unless byte-level or SentencePiece."""
-    marked, spaced = (sum(entry.startswith(mark) for entry in token_ids) for mark in (SPACE_MARK, _SPACE))
-    if not marked and not spaced:
+    if (read := _reader(token_ids)) is None:
         return None
-    read, found = _piece if marked > spaced else _byte_level, [b""] * width
+    literal = token_ids.added if isinstance(token_ids, Entries) and read is _byte_level else frozenset()
+    found = [b""] * width
     for entry, token in token_ids.items():
         if token < width:
-            found[token] = read(entry)
+            found[token] = entry.encode() if token in literal else read(entry)
     return found
+
+
+def is_byte_level(token_ids: Mapping[str, int]) -> bool:
+    return _reader(token_ids) is _byte_level
 
 
 def spelt_texts(token_ids: Mapping[str, int], width: int) -> list[str | None]:
@@ -54,6 +74,11 @@ def spelt_texts(token_ids: Mapping[str, int], width: int) -> list[str | None]:
         if token < width:
             texts[token] = _word(entry) if spelt is None else spelt[token].decode(errors="replace")
     return texts
+
+
+def _reader(token_ids: Mapping[str, int]) -> Callable[[str], bytes] | None:
+    marked, spaced = (sum(entry.startswith(mark) for entry in token_ids) for mark in (SPACE_MARK, _SPACE))
+    return _piece if marked > spaced else _byte_level if spaced else None
 
 
 def _word(entry: str) -> str:
@@ -69,5 +94,5 @@ def _piece(entry: str) -> bytes:
 def _byte_level(entry: str) -> bytes:
     try:
         return entry.translate(_TO_LATIN_1).encode("latin-1")
-    except UnicodeEncodeError:  # an added token is written as it reads
+    except UnicodeEncodeError:  # no name of a byte, so it is written as it reads
         return entry.encode()

@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary
 from semtemp._util.arrays import Floats, Integers
 from semtemp._util.errors import check_integer, require
 from semtemp.backends.llamacpp import amx
-from semtemp.backends.llamacpp.vocabulary import token_ids
+from semtemp.backends.llamacpp.vocabulary import entries_of
 from semtemp.core.fitting import Fitter
 from semtemp.core.lexicon import Lexicon
-from semtemp.core.spelling import spelt_bytes
+from semtemp.core.spelling import Entries, spelt_bytes
 from semtemp.integrations._checks import check_sampler, refuse_ban
 from semtemp.sampling.sampler import Sampler, reading, with_partition
 
@@ -145,6 +145,5 @@ def _lexicon(llama: Any) -> Lexicon:
     return _lexicons[llama]
 
 
-def _entries(llama: Any) -> dict[str, int]:
-    vocabulary = llama_cpp.llama_model_get_vocab(llama.model)
-    return token_ids([llama_cpp.llama_vocab_get_text(vocabulary, token) for token in range(llama.n_vocab())])
+def _entries(llama: Any) -> Entries:
+    return entries_of(llama_cpp, llama_cpp.llama_model_get_vocab(llama.model))

@@ -9,12 +9,14 @@ import numpy as np
 from jinja2 import Template
 
 from semtemp._util.arrays import Integers
+from semtemp.backends.llamacpp import named_templates
 from semtemp.backends.llamacpp.file import GgufFile
 from semtemp.backends.llamacpp.library import llama
 from semtemp.backends.llamacpp.template import compiled
-from semtemp.backends.llamacpp.vocabulary import is_padding, token_ids
+from semtemp.backends.llamacpp.vocabulary import entries_of, is_padding
 from semtemp.backends.tokenizer import Tokenizer
 from semtemp.core.prompts import Messages
+from semtemp.core.spelling import Entries
 
 CONTROL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
 # The keys of the file's special tokens, by the names that templates know them by. The misspelling is GGUF's.
@@ -49,12 +51,17 @@ class GgufTokenizer(Tokenizer):
         return b"".join(map(self._bytes_of, shown)).decode(errors="replace")
 
     def render(self, messages: Messages, **variables: Any) -> str:
+        if (name := self._template_source.strip()) in named_templates.names():
+            text = named_templates.render(name, messages, variables["add_generation_prompt"])
+            # Unlike a template in Jinja, most of these leave the start token to the tokenizer.
+            start = self._named_tokens["bos_token"] if self._opens_with_start_token else ""
+            return start + text.removeprefix(start)
         given = {"messages": list(messages), "tools": None, "documents": None, **self._named_tokens}
         return self._template.render(given | variables)
 
     @cached_property
-    def token_ids(self) -> dict[str, int]:
-        return token_ids([self._entry(token) for token in range(self.width)])
+    def token_ids(self) -> Entries:
+        return entries_of(llama, self._vocabulary)
 
     @cached_property
     def control_tokens(self) -> frozenset[int]:
@@ -98,5 +105,6 @@ class GgufTokenizer(Tokenizer):
             room = -llama.llama_token_to_piece(self._vocabulary, token, None, 0, 0, True)
             piece = ctypes.create_string_buffer(room)
             llama.llama_token_to_piece(self._vocabulary, token, piece, room, 0, True)
-            self._bytes[token] = piece.raw
+            # Command R has emoji among its byte-level entries, as they read, which llama.cpp cannot decode.
+            self._bytes[token] = self._entry(token) if b"[UNK_BYTE_0x" in piece.raw else piece.raw
         return self._bytes[token]

@@ -3,16 +3,16 @@
 import sys
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
-from jinja2 import TemplateError
 from transformers import AutoTokenizer
 from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 
-from semtemp.backends.tokenizer import Tokenizer
+from semtemp.backends.tokenizer import TEMPLATE_ERRORS, TRIED, Tokenizer
 from semtemp.backends.transformers.checkpoint import optional_file
 from semtemp.core.prompts import Messages
-from semtemp.core.spelling import tekken_in
+from semtemp.core.spelling import Entries, is_byte_level, raw_entries, tekken_in
 
 # transformers hands a template only plain data, so a macro with a table of the day stands in for its clock.
 _CLOCK = (
@@ -20,7 +20,6 @@ _CLOCK = (
     "{% for code, value in day_codes %}{% set day.text = day.text.replace(code, value) %}{% endfor %}"
     "{{ day.text }}{% endmacro %}{{ '' }}"
 )
-_TRIED = "semtemp0tried"
 _CODES = "aAbBcdeFHIjmMpSTuwxXyYzZ"
 
 
@@ -59,6 +58,15 @@ class TransformersTokenizer(Tokenizer):
         return list(self.backend(text, add_special_tokens=framed, verbose=False)["input_ids"])
 
     def decode(self, tokens: Sequence[int], *, with_control_tokens: bool = False) -> str:
+        if not self._misread:
+            return self._decoded(tokens, with_control_tokens)
+        shown = (token for token in tokens if with_control_tokens or token not in self.control_tokens)
+        return "".join(
+            "".join(map(self._misread.__getitem__, run)) if is_misread else self._decoded(list(run), True)
+            for is_misread, run in groupby(shown, self._misread.__contains__)
+        )
+
+    def _decoded(self, tokens: Sequence[int], with_control_tokens: bool) -> str:
         options = {"skip_special_tokens": not with_control_tokens, "clean_up_tokenization_spaces": False}
         return str(self.backend.decode(list(tokens), **options))
 
@@ -79,15 +87,26 @@ class TransformersTokenizer(Tokenizer):
         def shows(content: Any) -> bool:
             try:
                 messages = [{"role": "user", "content": content}]
-                return _TRIED in self.backend.apply_chat_template(messages, tokenize=False)
-            except (TemplateError, ArithmeticError, LookupError, RecursionError, TypeError):
+                text = self.backend.apply_chat_template(messages, tokenize=False)
+                return TRIED in text and repr(TRIED) not in text  # and not the list of parts itself
+            except TEMPLATE_ERRORS:
                 return False
 
-        return not shows(_TRIED) and shows(_as_parts(_TRIED))
+        return not shows(TRIED) and shows(_as_parts(TRIED))
 
     @cached_property
-    def token_ids(self) -> dict[str, int]:
-        return dict(self.backend.get_vocab())
+    def token_ids(self) -> Entries:
+        return raw_entries(self.backend)
+
+    @cached_property
+    def _misread(self) -> dict[int, str]:
+        """The added tokens, such as "ö", whose letters a byte-level decoder takes for its names of bytes."""
+        misread = {
+            token: entry.content
+            for token, entry in self.backend.added_tokens_decoder.items()
+            if not entry.content.isascii() and self._decoded([token], True) != entry.content
+        }
+        return misread if misread and is_byte_level(self.token_ids) else {}
 
     @cached_property
     def control_tokens(self) -> frozenset[int]:
