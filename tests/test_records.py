@@ -225,10 +225,10 @@ def test_a_doubtful_value_is_taken_back_once(roomy, value, unsure):
     )  # it was chosen in spite of its cost
 
 
-def test_a_strings_opening_quote_is_forced(smollm):
+def test_keys_are_forced_up_to_the_token_that_opens_a_string(smollm):
     backend = engine_of(smollm).backend
     forced = Schema(PERSON, whole=True).rule(backend).forced([])
-    assert backend.tokenizer.decode(forced) == '{"first_name": "'
+    assert backend.tokenizer.decode(forced) == '{"first_name":'
 
 
 def test_memory_makes_a_real_model_vary_also_after_a_restore(smollm):

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,6 +42,12 @@ class Row:
     def add(self, drawn: Drawn) -> list[Step]:
         """The steps that this token settles, with those of the tokens that it forces."""
         self.read = len(self.tokens)
+        for rule in self.rules:
+            length, token = rule.revised(self.tokens, drawn.id)
+            if token is None:
+                self._take_back(len(self.tokens) - length)
+                return self.force()
+            drawn = replace(drawn, id=token)
         return self._push(drawn) + self.force()
 
     def force(self) -> list[Step]:

@@ -9,27 +9,51 @@ QUOTE, BACKSLASH = b'"\\'
 
 
 class Cursor:
-    """It trusts the text to be valid. `value` is what there is of a string or another scalar, as written."""
+    """It trusts the text to be valid. `value` is what there is of a string or another scalar, as written.
+
+    `last` is the last byte that is not inside a string.
+    """
 
     def __init__(self, fields: Container[str]) -> None:
         self._name_at = lambda keys: field_name(fields, keys)  # so a deep copy shares the fields
         self.value, self.in_string = bytearray(), False
         self._keys: list[str | None] = []  # for each open object its latest key, and None for each array
-        self._wants_key = self._is_escaped = self._is_done = False
+        self.wants_key = self.is_escaped = self.is_done = False
+        self.last = b""
 
     @property
     def field(self) -> str | None:
         """The field whose value comes next or is under way."""
-        return None if self._wants_key or self._is_done else self._name
+        return None if self.wants_key or self.is_done else self._name
+
+    @property
+    def wants_value(self) -> bool:
+        """Whether a value comes next, and has not begun."""
+        return not (self.wants_key or self.is_done or self.in_string or self.value)
+
+    @property
+    def in_number(self) -> bool:
+        return not self.in_string and bool(self.value) and not self.value.isalpha()
+
+    @property
+    def depth(self) -> int:
+        """How many objects and arrays are open."""
+        return len(self._keys)
+
+    def in_array(self, outward: int = 0) -> bool:
+        """Whether the innermost open bracket, or one so many further out, is an array's."""
+        return outward < len(self._keys) and self._keys[-1 - outward] is None
 
     def read(self, data: bytes) -> Iterator[tuple[str, bytes]]:
         """Each value that `data` finishes, with its field."""
         for byte in data:
+            if not self.in_string:
+                self.last = bytes([byte])
             if self.in_string:
-                if byte != QUOTE or self._is_escaped:
+                if byte != QUOTE or self.is_escaped:
                     self.value.append(byte)
-                    self._is_escaped = byte == BACKSLASH and not self._is_escaped
-                elif self._wants_key:
+                    self.is_escaped = byte == BACKSLASH and not self.is_escaped
+                elif self.wants_key:
                     self._keys[-1], self.in_string = json.loads(b'"%s"' % self.value), False
                     self.value.clear()
                 else:
@@ -39,23 +63,28 @@ class Cursor:
                     yield self._finish()
                 if byte != ord(","):
                     self._keys.pop()
-                self._is_done = byte != ord(",")
-                self._wants_key = not self._is_done and self._keys[-1] is not None
+                self.is_done = byte != ord(",")
+                self.wants_key = not self.is_done and self._keys[-1] is not None
             elif byte in b"{[":
-                self._wants_key = byte == ord("{")
-                self._keys.append("" if self._wants_key else None)
+                self.wants_key = byte == ord("{")
+                self._keys.append("" if self.wants_key else None)
             elif byte == ord(":"):
-                self._wants_key = False
+                self.wants_key = False
             elif byte == QUOTE:
                 self.in_string = True
             elif byte != ord(" "):
                 self.value.append(byte)
+
+    def skip(self, data: bytes) -> None:
+        """Read, without the values."""
+        for _ in self.read(data):
+            pass
 
     @property
     def _name(self) -> str:
         return self._name_at(key for key in self._keys if key is not None)
 
     def _finish(self) -> tuple[str, bytes]:
-        value, self.in_string, self._is_done = bytes(self.value), False, True
+        value, self.in_string, self.is_done = bytes(self.value), False, True
         self.value.clear()
         return self._name, value

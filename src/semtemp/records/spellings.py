@@ -10,7 +10,7 @@ from semtemp.backends.tokenizer import Tokenizer
 
 SILENT, CLOSING = 0, 1  # the classes of tokens that add nothing to a value, and of those that end it
 _NOT_A_LETTER = re.compile(rb"[^a-z0-9\x80-\xff]+")
-_END_OF_STRING, _END_OF_LITERAL = re.compile(rb'(?<!\\)"'), re.compile(rb"[,\]}]")
+_END_OF_STRING, _END_OF_LITERAL = re.compile(rb'(?<!\\)"'), re.compile(rb"[,\]}\n]")
 
 _known: WeakKeyDictionary[Tokenizer, dict[tuple[bool, bool], "Spellings"]] = WeakKeyDictionary()
 

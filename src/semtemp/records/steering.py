@@ -42,7 +42,7 @@ class FieldRule(Rule):
         self.has_run_out = False
         self.taken_back = 0  # tokens, in all
         self._length = self._start = self._retakes = 0  # `_start` tokens came before the first choice
-        self._cursor_at_start = self._cursor
+        self._cursor_at_start, self._blank, self._pieces = self._cursor, deepcopy(self._cursor), list[bytes]()
 
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
         if memory := self.memory:
@@ -62,6 +62,7 @@ class FieldRule(Rule):
             self._choices.append(memory.choice(bytes(self._cursor.value), token, *self._offered))
             memory.reserve(self._choices[-1])
         self._offered, self._length = None, self._length + 1
+        self._pieces.append(self._token_bytes[token])
         for field, value in self._cursor.read(self._token_bytes[token]):
             if self._takes_back(field, value):
                 return
@@ -75,6 +76,14 @@ class FieldRule(Rule):
 
     def retracted(self, prompt: Sequence[int], tokens: Sequence[int], is_last: bool) -> int:
         return len(tokens) - self._length
+
+    def rewind(self, length: int) -> None:
+        if length < self._length:  # by another rule
+            self._choices = self._choices and self._choices[: max(0, length - self._start)]
+            self._length, self._cursor = length, deepcopy(self._blank)
+            list(self._cursor.read(b"".join(self._pieces[:length])))
+        self._offered = None
+        del self._pieces[length:]
 
     def settled(self, prompt: Sequence[int], tokens: Sequence[int]) -> int:
         return self._start if self._choices else len(tokens)

@@ -25,6 +25,14 @@ class Rule:
         """The sampler for the next token."""
         return usual
 
+    def revised(self, tokens: Sequence[int], token: int) -> tuple[int, int | None]:
+        """For a token that was just drawn: how many `tokens` stand, and the token to put after them.
+
+        That is None if the draw is refused, and only then can tokens be taken back. No rule has learned of
+        the draw yet, so `apply` may allow a token just to find out whether the model wants it.
+        """
+        return len(tokens), token
+
     def accept(self, token: int) -> None:
         """Learn of a new token, before any other job of the batch draws its own."""
 

@@ -166,7 +166,7 @@ class Stretches:
                 logits[int(name.removeprefix("token_id:"))] = value
             length, one.rejected = len(row.tokens), []
             steps += row.add(Drawn(token, sampler, logits, row.ruled(logits)[1]))
-            if row.finished or len(row.tokens) != length + 1:
+            if row.finished or row.tokens[length:] != [token]:
                 break
         return steps
 

@@ -1,0 +1,124 @@
+"""How a JSON text stands before each of its tokens, so that it can be taken back to any of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from semtemp.records.cursor import Cursor
+from semtemp.records.dates import is_date
+from semtemp.records.endings import READ, is_sentence_end
+from semtemp.records.json_tokens import Mask
+from semtemp.records.matcher import Matcher
+from semtemp.records.writer import Draft
+
+_OPEN_QUOTATION = re.compile(rb'(?:^|[ (\[{=]|\\n)\\"')
+
+
+@dataclass
+class Value:
+    """A value or key, whose own tokens begin at `start`. What is learned of it outlasts its tokens."""
+
+    start: int
+    is_text: bool = False  # a string that can start as it likes
+    is_date: bool = False
+    redraws: int = 0
+    # By what there is of the value: where it has failed, and the costs of the tokens that lead there.
+    failed: set[bytes] = field(default_factory=set)
+    costs: defaultdict[bytes, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
+
+
+@dataclass
+class Place:
+    length: int  # of the text
+    compact_length: int  # without its spacing
+    value: Value
+    written: int  # bytes of the value
+    owed: list[int]  # the tokens that must come next
+    sentence_end: int | None = None  # the value's last, as a place
+    ends: Mask | None = None  # the tokens that are left, once the model has shown that the value ends here
+    share: float = 1.0  # the probability of the token that was drawn here
+    ending: tuple[float, bytes] | None = (
+        None  # the log-odds that the text would end here, and with which mark
+    )
+
+
+class Places:
+    """`context` is the prompt. The tokens before `settled` may have been shown."""
+
+    def __init__(self, matcher: Matcher, limits_length: bool) -> None:
+        self.matcher, self.tokens, self.limits_length = matcher, matcher.tokens, limits_length
+        self.cursor, self.text, self.context, self.settled = Cursor(()), bytearray(), b"", 0
+        self._places = [Place(0, 0, Value(0), 0, [])]
+
+    def __getitem__(self, number: int) -> Place:
+        return self._places[number]
+
+    @property
+    def number(self) -> int:
+        """How many tokens there are."""
+        return len(self._places) - 1
+
+    @property
+    def here(self) -> Place:
+        return self._places[-1]
+
+    @property
+    def in_text(self) -> bool:
+        return self.cursor.in_string and self.here.value.is_text and not self.cursor.wants_key
+
+    @property
+    def is_quoting(self) -> bool:
+        """Whether a quotation mark that comes now opens or closes a quotation inside the string."""
+        value = self.cursor.value
+        if value.endswith((b" ", b"(")):
+            return True
+        last = value.rfind(b'"')
+        return last > 0 and any(
+            found.end() == last + 1 for found in _OPEN_QUOTATION.finditer(value, max(0, last - 3))
+        )
+
+    @property
+    def last_string(self) -> bytes:
+        """One that has just ended, with its closing mark. Otherwise nothing."""
+        start = self._places[self.here.value.start]
+        is_one = self.here.value.is_text and self.cursor.is_done and self.cursor.last == b'"'
+        return bytes(self.text[start.length - start.written :]) if is_one else b""
+
+    def words_after(self, string: bytes) -> list[bytes]:
+        """With which the prompt goes on, where it has the end of a string and its closing mark."""
+        if len(string) < 2 or string in self.here.value.failed:
+            return []
+        return re.findall(re.escape(string[-READ:]) + rb"( [\w\x80-\xff]+)", self.context)
+
+    def draft(self) -> Draft:
+        return Draft(self.matcher, self.cursor)
+
+    def add(self, token: int, owed: Sequence[int]) -> None:
+        before, number, cursor, data = (
+            self.here,
+            len(self._places),
+            self.cursor,
+            self.tokens.token_bytes[token],
+        )
+        value, sentence_end = before.value, before.sentence_end
+        if before.ending and is_sentence_end(bytes(cursor.value[-READ:]), data):
+            sentence_end = number - 1
+        for byte in data:
+            if (was_inside := cursor.in_string) or byte != ord(" "):
+                self.matcher.read(bytes([byte]))
+            cursor.skip(bytes([byte]))
+            if cursor.in_string and not was_inside:
+                is_text = self.matcher.accepts(b"a") and self.matcher.accepts(b" ")
+                value, sentence_end = Value(number, is_text, not is_text and is_date(self.matcher)), None
+        self.text += data
+        value = Value(number) if cursor.wants_value else value
+        lengths = len(self.text), self.matcher.length
+        self._places.append(Place(*lengths, value, len(cursor.value), list(owed), sentence_end))
+
+    def rewind(self, number: int) -> None:
+        if number < self.number:
+            del self._places[number + 1 :], self.text[self.here.length :]
+            self.matcher.rewind(self.here.compact_length)
+            self.cursor, self.settled = Cursor(()), min(self.settled, number)
+            self.cursor.skip(bytes(self.text))

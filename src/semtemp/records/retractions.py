@@ -1,0 +1,111 @@
+"""The place that a value goes on from, after the model has drawn a token that cannot fit.
+
+`told` [V] has the logits that it was drawn from, as far as they are known.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from semtemp._util.arrays import Floats
+from semtemp.records.endings import READ, is_sentence_end, is_word_end
+from semtemp.records.json_tokens import SENTENCE_ENDS, Mask
+from semtemp.records.places import Places
+
+MOST_NUMBERS, MOST_TEXTS = 8, 3  # that are drawn again for one value; after them, it is kept to what fits
+# As the log-odds of a text's end against the likeliest token.
+POOR_ENDING = -4.0  # a sentence that can only be cut so badly is drawn again
+UNTOLD_ENDING = -12.0  # where a server has not told it
+TOO_LONG = 30.0  # nats, for the start of a first word that is over the limit
+
+
+def share(told: Floats, which: int | Mask) -> float:
+    """The probability of some tokens."""
+    if (top := told.max()) == -math.inf:
+        return 0.0
+    weights = np.exp(told - top)
+    return float(weights[which].sum() / weights.sum())
+
+
+def note(places: Places, token: int, told: Floats) -> None:
+    """Keep what a later retraction will need to know of this draw."""
+    place, tokens = places.here, places.tokens
+    if places.cursor.is_escaped:
+        return
+    if places.cursor.wants_value or places.cursor.in_number or place.value.is_date:
+        place.share = share(told, token)
+    elif places.in_text and places.limits_length and places.matcher.accepts(b'"'):
+        best = tokens.endings[told[tokens.endings].argmax()]
+        mark = tokens.spellings[tokens.closing[best]].removesuffix(b'"')
+        if told[best] == -math.inf:
+            place.ending = UNTOLD_ENDING, b""
+        else:
+            place.ending = float(told[best] - told.max()), mark if mark in SENTENCE_ENDS else b""
+
+
+def retracted(places: Places, drawn: Sequence[int], token: int, fitting: float) -> int:
+    """`fitting` is the probability that the tokens which fit had there."""
+    if places.in_text:
+        return _shortened(places, drawn, token)
+    if places.cursor.in_string or places.cursor.in_number:
+        return _rejected(places, drawn, fitting)
+    return _reopened(places)
+
+
+def _rejected(places: Places, drawn: Sequence[int], fitting: float) -> int:
+    """Each token of a number or year loses the share of its ways on that has failed.
+
+    So the value follows the model's own distribution over those that fit, and is never the start of a longer.
+    """
+    value, written = places.here.value, bytes(places.cursor.value)
+    value.failed.add(written)
+    value.redraws += 1
+    if value.redraws > MOST_NUMBERS or value.start < places.settled:
+        return places.number
+    for number in reversed(range(value.start, places.number)):
+        costs = value.costs[written[: places[number].written]]
+        costs[drawn[number]] = costs.get(drawn[number], 0) - math.log(max(fitting, 1e-9))
+        fitting = 1 - places[number].share * (1 - fitting)
+    places[value.start].owed = []
+    return value.start
+
+
+def _shortened(places: Places, drawn: Sequence[int], token: int) -> int:
+    """Back to the last sentence's end, or else to the word's end where the model came nearest to ending."""
+    value, written = places.here.value, bytes(places.cursor.value)
+    wanted, scores = written + places.tokens.token_bytes[token], dict[int, float]()
+    for number in range(max(value.start, places.settled), places.number + 1):
+        place = places[number]
+        sides = wanted[max(0, place.written - READ) : place.written], wanted[place.written :]
+        if place.ending and is_sentence_end(*sides):
+            scores[number], place.ending = 1.0 + number, (0, b"")
+        elif place.ending and is_word_end(*sides):
+            scores[number] = place.ending[0] + math.log(place.written / len(written))
+    best = max(scores, key=scores.__getitem__, default=None)
+    is_poor = best is None or (scores[best] < POOR_ENDING and written.count(b" ") > 2)
+    if is_poor and value.redraws < MOST_TEXTS and places.settled <= value.start < places.number:
+        value.redraws += 1
+        if best is None:
+            value.costs[written[: places[value.start].written]][drawn[value.start]] = TOO_LONG
+        return value.start
+    places.rewind(places.number if best is None else best)
+    if places.here.ending:
+        mark, quote = places.here.ending[1], rb"\"" * places.is_quoting
+        last = next(filter(places.matcher.accepts, (mark + quote + b'"', quote + b'"', b'"')))
+        places.here.owed = places.draft().tokens_for(last)
+    else:  # it is too short to end
+        value.failed.add(written)
+    return places.number
+
+
+def _reopened(places: Places) -> int:
+    """The mark that closed a string was a part of its text, and may have had a partner at the start."""
+    value, string, text = places.here.value, places.last_string, bytes(places.text)
+    value.failed.add(string)
+    is_paired = b'"' + string in places.context and places.settled <= value.start
+    is_paired = is_paired and not places[value.start].written
+    places.rewind(value.start if is_paired else places.number - 1)
+    quoted = rb"\"" * is_paired + text[places.here.length : -1] + rb"\""
+    places.here.owed = places.matcher.tokenize(quoted) if places.matcher.accepts(quoted) else []
+    return places.number
