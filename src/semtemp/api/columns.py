@@ -40,8 +40,8 @@ class Columns:
         return values if self._names else values.get("value")
 
     def _value(self, name: str, cell: Any) -> Any:
-        field, kind = self._schema.fields.get(name), self._schema.properties.get(name, {})
-        is_text = field and field.is_string and not (cell[0] in "[{" and kind != {**kind, "type": "string"})
+        field = self._schema.fields.get(name)
+        is_text = field and field.is_string and not (cell[0] in "[{" and field.is_item)
         with suppress(ValueError):
             return cell if is_text else json.loads(cell)
         return cell

@@ -1,18 +1,17 @@
 """The fields of a schema and of its records. A nested one has a name such as address.city."""
 
-import json
-from collections.abc import Container, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
+
+from semtemp.records.json_schema import wording
+from semtemp.records.json_schema.shapes import Shape
 
 ROOT = "value"  # the name of a record that is no object
 ANY_KEY = "*"  # the values of a map called marks are the field marks.*
 MAX_FIELDS = 2000
-MOST_CHOICES_TOLD = 30
-_ALTERNATIVES = ("allOf", "anyOf", "oneOf")
-_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_DIRECT = (*_ALTERNATIVES, "items", "prefixItems", "additionalProperties", "contains", "propertyNames")
+_SCALARS = {"string", "integer", "boolean"}
 
 
 @dataclass
@@ -36,45 +35,40 @@ class Field:
     max_items: int | None = None
 
 
-def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(schema, list):
-        for one in schema:
-            yield from subschemas(one)
-    elif isinstance(schema, dict):
-        yield schema
-        yield from subschemas(
-            [schema[key] for key in (*_DIRECT, "not", "if", "then", "else") if key in schema]
-        )
-        named = (schema[key] for key in _BY_NAME if isinstance(schema.get(key), dict))
-        yield from subschemas([one for group in named for one in group.values()])
-
-
-def fields_of(root: dict[str, Any]) -> dict[str, Field]:
+def fields_of(root: list[Shape], *, whole: bool) -> dict[str, Field]:
     """Each field once, in the schema's order. A schema that contains itself is followed one level deep."""
-    found: dict[str, Field] = {}
-    visits = iter(range(50 * MAX_FIELDS))
+    # By name: the shapes that the value can have, and those with the shapes of all its items.
+    own, with_items = defaultdict[str, list[Shape]](list), defaultdict[str, list[Shape]](list)
+    seen = set[tuple[str, int]]()
 
-    def visit(schema: Any, name: str, followed: tuple[str, ...]) -> None:
-        if len(found) > MAX_FIELDS or next(visits, None) is None:
-            raise ValueError(f"it has over {MAX_FIELDS:,} fields; split it")
-        if not isinstance(schema, dict):
+    def visit(shapes: list[Shape], name: str, outer: tuple[int, ...], is_item: bool = False) -> None:
+        if (name, id(shapes)) in seen or not shapes:
             return
-        field = found.setdefault(name or ROOT, Field())
-        _describe(field, schema, is_root=not name)
-        if (reference := schema.get("$ref")) and reference not in followed:
-            visit(_resolved(root, reference), name, (*followed, reference))
-        for key in (*_ALTERNATIVES, "prefixItems", "items"):
-            for one in schema[key] if isinstance(schema.get(key), list) else [schema.get(key)]:
-                visit(one, name, followed)
-        for key, one in schema.get("properties", {}).items():
-            visit(one, _joined(name, key), followed)
-        for one in schema.get("additionalProperties"), *schema.get("patternProperties", {}).values():
-            visit(one, _joined(name, ANY_KEY), followed)
+        seen.add((name, id(shapes)))
+        own[name or ROOT] += [] if is_item else shapes
+        with_items[name or ROOT] += shapes
+        if len(own) > MAX_FIELDS:
+            raise ValueError(f"it has over {MAX_FIELDS:,} fields; split it")
+        inner = (*outer, id(shapes))
+        for shape in (
+            () if id(shapes) in outer else (one for one in shapes if not one.is_anything and not one.choices)
+        ):
+            if "array" in shape.types:
+                for items in *shape.first_items, shape.items:
+                    visit(items, name, inner, is_item=True)
+            if "object" in shape.types:
+                for key, values in shape.properties.items():
+                    visit(values, _joined(name, key), inner)
+                for values in shape.other_properties.values() if shape.is_open(whole) else ():
+                    visit(values, _joined(name, ANY_KEY), inner)
 
     visit(root, "", ())
-    if not found[ROOT].is_scalar and not found[ROOT].told:
-        del found[ROOT]
-    return found
+    # The record itself needs no words, and a property may share its name.
+    if all(one.properties and not one.choices for one in root):
+        own[ROOT], with_items[ROOT] = (
+            [one for one in by_name[ROOT] if one not in root] for by_name in (own, with_items)
+        )
+    return {name: _field(own[name], shapes, whole) for name, shapes in with_items.items() if shapes}
 
 
 def field_name(fields: Container[str], keys: Iterable[str]) -> str:
@@ -102,36 +96,41 @@ def _joined(name: str, key: str) -> str:
     return f"{name}.{key}" if name else key
 
 
-def _describe(field: Field, schema: dict[str, Any], *, is_root: bool) -> None:
-    kinds = schema.get("type", [])
-    kinds = {kinds} if isinstance(kinds, str) else set(kinds)
-    choices = schema.get("enum", [schema["const"]] if "const" in schema else [])
-    field.is_string |= "string" in kinds or any(isinstance(one, str) for one in choices)
-    field.is_listed |= bool(choices)
-    field.is_scalar |= bool(choices or kinds - {"object", "array", "null"})
-    field.is_integer |= "integer" in kinds
-    field.format = schema.get("format", field.format)
-    field.has_pattern |= "pattern" in schema
-    field.max_length = schema.get("maxLength", field.max_length)
-    field.minimum = schema.get("minimum", schema.get("exclusiveMinimum", field.minimum))
-    field.maximum = schema.get("maximum", schema.get("exclusiveMaximum", field.maximum))
-    field.is_item |= "array" in kinds
-    field.has_unique_items |= schema.get("uniqueItems", False)
-    field.min_items = schema.get("minItems", field.min_items)
-    field.max_items = schema.get("maxItems", field.max_items)
-    if is_root and not field.is_scalar:
-        return
-    description = str(schema.get("description", "")).strip().removesuffix(".")
-    field.description = field.description or description
-    notes = [field.told, description]
-    if 1 < len(choices) <= MOST_CHOICES_TOLD:
-        notes.append(f"one of {', '.join(json.dumps(one, ensure_ascii=False) for one in choices)}")
-    field.told = "; ".join(filter(None, notes))
+def _field(own: list[Shape], shapes: list[Shape], whole: bool) -> Field:
+    """Where it has several shapes, a limit is the loosest of theirs."""
+    scalars = [one for one in shapes if one.types & _SCALARS]
+    free = [one for one in scalars if one.choices is None]
+    strings, numbers = ([one for one in free if kind in one.types] for kind in ("string", "integer"))
+    arrays = [one for one in shapes if "array" in one.types and not one.is_anything]
+    listed = [value for one in scalars for value in one.choices or ()]
+    numeric = [one for one in listed if type(one) in (int, float)]
+    lows, highs = (
+        [bound[0] if (bound := wording.told_bound(one, keyword)) else None for one in numbers]
+        for keyword in ("minimum", "maximum")
+    )
+    formats = {one.format or next(iter(one.all("format")), None) for one in strings}
+    items = [one for one in shapes if one not in own]
+    description = "; ".join(dict.fromkeys(filter(None, map(wording.description, (own, items)))))
+    return Field(
+        is_string=bool(strings) or any(isinstance(one, str) for one in listed),
+        is_listed=bool(listed) and not strings and not numbers,
+        is_scalar=bool(scalars),
+        is_integer=bool(numbers or numeric)
+        and all("number" not in one.types for one in numbers)
+        and all(type(one) is int for one in numeric),
+        told="; ".join(filter(None, [description, wording.constraints(own, whole)])),
+        description=description,
+        format=formats.pop() if len(formats) == 1 else None,
+        has_pattern=any(one.all("pattern") for one in strings),
+        max_length=_loosest(max, [one.most("maxLength") for one in strings]),
+        minimum=_loosest(min, lows),
+        maximum=_loosest(max, highs),
+        is_item=bool(arrays),
+        has_unique_items=any(any(one.all("uniqueItems")) for one in arrays),
+        min_items=min((one.item_counts[0] for one in arrays), default=0),
+        max_items=_loosest(max, [one.item_counts[1] for one in arrays]),
+    )
 
 
-def _resolved(root: dict[str, Any], reference: str) -> Any:
-    target: Any = root
-    for part in unquote(reference).split("/")[1:]:
-        key = part.replace("~1", "/").replace("~0", "~")
-        target = target[int(key)] if isinstance(target, list) else target.get(key, {})
-    return target
+def _loosest(pick: Callable[[list[Any]], Any], limits: list[Any]) -> Any:
+    return pick(limits) if limits and None not in limits else None

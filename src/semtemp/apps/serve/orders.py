@@ -12,7 +12,7 @@ from semtemp.apps.serve.errors import RequestError, blaming
 from semtemp.apps.serve.fields import Fields
 from semtemp.apps.serve.offer import Offer, Style
 from semtemp.apps.serve.prompts import Encoded, chat_prompt, check_length, template_options, text_prompts
-from semtemp.apps.serve.steering import format_rule, token_rules, varies_names
+from semtemp.apps.serve.steering import format_rules, token_rules, varies_names
 from semtemp.apps.serve.tuning import read_sampler, read_style
 from semtemp.backends.tokenizer import Tokenizer
 from semtemp.core.decoding import Decoding
@@ -71,8 +71,8 @@ def read_order(fields: Fields, offer: Offer, is_chat: bool) -> Order:
 def _jobs(fields: Fields, offer: Offer, style: Style, decoding: Decoding, seed: int) -> list[Job]:
     backend, context, is_chat = offer.engine.backend, offer.context_length, bool(decoding.chat)
     sampler, shared = read_sampler(fields, offer, style), token_rules(fields, backend)
-    formatting, varies = format_rule(fields, backend), varies_names(fields, style.varies_names)
-    makers = [maker for maker in (formatting, offer.names.rule if varies else None) if maker]
+    formatting, varies = format_rules(fields, backend), varies_names(fields, style.varies_names)
+    makers = [*formatting, offer.names.rule] if varies else formatting
     if is_chat:
         prompts = [chat_prompt(fields, backend.tokenizer, decoding, context)]
     else:

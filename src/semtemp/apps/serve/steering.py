@@ -38,17 +38,18 @@ def varies_names(fields: Fields, usual: bool) -> bool:
     return usual if given is None else bool(given)
 
 
-def format_rule(fields: Fields, backend: Backend) -> Callable[[], Rule] | None:
-    """What makes each choice's own rule for `response_format`."""
+def format_rules(fields: Fields, backend: Backend) -> list[Callable[[], Rule]]:
+    """What makes each choice's own rules for `response_format`."""
     with blaming("response_format"):
         schema = _schema(fields.take("response_format", dict), fields.take("json_schema", dict))
         if schema is None:
-            return None
+            return []
         if len(json.dumps(schema)) > limits.SCHEMA_LENGTH:
             raise ValueError(f"the schema is over the limit of {limits.SCHEMA_LENGTH:,} characters")
         from semtemp.records.schemas import Schema
 
-        return partial(Schema(schema).rule, backend)
+        parsed = Schema(schema)
+        return [partial(parsed.rule, backend), partial(parsed.check, backend)]
 
 
 def _schema(response_format: dict[str, Any] | None, bare: dict[str, Any] | None) -> dict[str, Any] | None:

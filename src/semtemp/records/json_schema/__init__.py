@@ -1,0 +1,1 @@
+"""From a JSON Schema as users write it to what the grammar enforces and the model is told."""
