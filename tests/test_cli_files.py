@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import DISTILGPT2, assert_refused
+from tests.test_result_edits import edit, load, without
 
 DATA = Path(__file__).parent / "data"
 TOPICS = '\ufeffMy topics;\r\nID;Main topic\r\n007;"tides;\r\nand é"\r\n8;=cats\r\n'
@@ -111,3 +112,31 @@ def test_released_answers_resume_after_a_question_is_added(choose, tmp_path):
 def test_too_many_distinct_candidates_name_their_line(choose):
     many = json.dumps({"prompt": "C?", "candidates": list(map(str, range(1001)))})
     assert_refused(choose([QUESTIONS[1], many]), "in.jsonl, line 2", "1,001")
+
+
+@pytest.mark.parametrize("command", [["generate"], ["ask", "--method", "text"]])
+@pytest.mark.parametrize("name", ["out.tsv", "out.parquet"])
+def test_a_moved_file_resumes_unless_it_lost_a_column(cli, job, tmp_path, command, name):
+    assert cli(*command, *job, "--output", tmp_path / name).returncode == 0
+    moved = (tmp_path / name).rename(tmp_path / f"moved-{name}")
+    whole = load(moved)
+    edit(moved, lambda rows: rows[:-1])
+    assert cli(*command, *job, "--output", moved).returncode == 0
+    assert [row["text"] for row in load(moved)] == [row["text"] for row in whole]
+    edit(moved, without("text"))
+    assert_refused(cli(*command, *job, "--output", moved), "'text' is missing")
+
+
+@pytest.mark.parametrize("command", [["generate"], ["ask", "--method", "text"], ["records", "--schema", "s"]])
+def test_other_weights_under_the_same_name_are_refused(cli, roomy_folder, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    Path("s").write_text('{"properties": {"a": {"type": "boolean"}}}')
+    weights = shutil.copytree(roomy_folder, Path("model")) / "model.safetensors"
+    job = *command, "Hi", "--model", "model", "--max-tokens", 16, "-n", 2, "--output", "out.csv"
+    assert cli(*job).returncode == 0
+    weights.touch()
+    assert cli(*job).returncode == 0
+    data = bytearray(weights.read_bytes())
+    data[-4] ^= 1
+    weights.write_bytes(data)
+    assert_refused(cli(*job), "other weights than 'model' has now")

@@ -8,8 +8,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from semtemp.api.columns import Columns
+from semtemp.records.schemas import Schema
+from semtemp.runs.cells import as_text
 from tests.conftest import assert_refused
 from tests.test_records import SHORT, matching, of
+from tests.test_result_edits import edit, with_cell, without
 
 DATA = Path(__file__).parent / "data"
 SCHEMA = of(
@@ -92,6 +96,90 @@ def test_a_stored_run_resumes(records, name):
     assert records("Go", "-n", 24, "--unique", "code", "--output", name).returncode == 0
     assert rows_of(name)[: len(stored)] == stored
     assert len({row["code"] for row in rows_of(name)}) == 24
+
+
+def test_a_parquet_run_of_an_earlier_release_resumes(records):
+    lines = Path(shutil.copy(DATA / "records-v1.parquet.jsonl", "out.parquet.jsonl"))
+    stored = [json.loads(line) for line in lines.read_text().splitlines()]
+    flags = "Go", "--unique", "code", "--output", "out.parquet"
+    assert records(*flags, "-n", 24).returncode == 0
+    rows = rows_of("out.parquet")
+    assert [row | {"semtemp": json.loads(row["semtemp"])} for row in rows[:3]] == stored
+    assert len({row["code"] for row in rows}) == 24
+    Path("out.parquet").unlink()
+    assert records(*flags, "--seed", 2).returncode == 0
+    assert len(rows_of("out.parquet")) == 1
+
+
+def test_a_stored_parquet_file_resumes(records):
+    stored = rows_of(str(shutil.copy(DATA / "records-v1.parquet", ".")))
+    assert records("Go", "-n", 24, "--unique", "code", "--output", "records-v1.parquet").returncode == 0
+    assert rows_of("records-v1.parquet")[:3] == stored
+
+
+def test_a_stored_journal_repairs_its_table(records):
+    shutil.copy(DATA / "journal-v1.jsonl", ".out.csv.journal")
+    Path("out.csv").write_bytes((whole := (DATA / "records-v1.csv").read_bytes())[:200])
+    assert records("Go", "-n", 3, "--unique", "code", "--output", "out.csv").returncode == 0
+    assert Path("out.csv").read_bytes() == whole
+
+
+@pytest.fixture
+def numbered(records):
+    """A table of five unique codes from 01 to 09, and the command that asks for all nine."""
+    schema = of(code=matching("0[1-9]"), age={"type": "integer", "minimum": 1, "maximum": 9})
+    Path("schema.json").write_text(json.dumps(schema))
+    assert records("Go", "--unique", "code", "-n", 5, "--output", "out.csv").returncode == 0
+    return lambda name: records("Go", "--unique", "code", "-n", 9, "--output", name)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda row: row | {"code": row["code"][1:]}, "does not fit the schema"),
+        (lambda row: row | {"age": "old"}, "does not fit the schema"),
+        (lambda row: row | {"age": "77"}, "does not fit the schema"),
+        (lambda row: without("age")([row])[0], "'age' is missing"),
+    ],
+)
+def test_a_damaged_table_is_repaired_or_without_its_journal_refused(numbered, change, cause):
+    first = rows_of("out.csv")
+    damaged = edit(Path("out.csv"), lambda rows: list(map(change, rows)))
+    shutil.copy("out.csv", "moved.csv")
+    assert_refused(numbered("moved.csv"), "moved.csv, line 2", cause)
+    assert "saved as out.edited.csv" in numbered("out.csv").stderr
+    assert (rows_of("out.csv")[:5], Path("out.edited.csv").read_bytes()) == (first, damaged)
+    assert sorted(row["code"] for row in rows_of("out.csv")) == [f"0{at}" for at in range(1, 10)]
+
+
+def test_an_edited_value_is_kept_and_stays_unique(numbered):
+    used = [row["code"] for row in rows_of("out.csv")]
+    edit(Path("out.csv"), with_cell(0, code=used[1]))
+    assert_refused(numbered("out.csv"), "sample_index 1 repeats a value of the unique field 'code'")
+    new = min({f"0{at}" for at in range(1, 10)} - set(used))
+    edit(Path("out.csv"), with_cell(0, code=new))
+    assert numbered("out.csv").returncode == 0
+    codes = [row["code"] for row in rows_of("out.csv")]
+    assert (codes[0], len(set(codes))) == (new, 9)
+
+
+@pytest.mark.parametrize("is_typed", [True, False])
+def test_a_record_comes_back_whole_from_its_row(is_typed):
+    nullable = {"anyOf": [{"type": "string", "enum": ["a"]}, {"type": "null"}]}
+    text, tags = {"type": "string"}, {"type": "array", "items": {"type": "string"}}
+    kinds = {
+        "a": text,
+        "b": text,
+        "c": text,
+        "d": nullable,
+        "e": tags,
+        "f": {"type": "number"},
+        "g": {"type": "boolean"},
+    }
+    columns = Columns(Schema(of(**kinds), whole=True), is_table=True)
+    record = {"a": "5", "b": "", "c": "[1]", "d": None, "e": ["5"], "f": 0.5, "g": True}
+    row = record if is_typed else {name: as_text(value) for name, value in record.items()}
+    assert json.dumps(columns.record_in(row)) == json.dumps(record)
 
 
 @pytest.mark.parametrize(

@@ -340,6 +340,7 @@ def test_an_older_file_whose_prompts_have_a_reasoning_field_resumes(cli, folder,
     row = json.loads(output.read_text())
     row["reasoning"] = row.pop("input_reasoning")
     output.write_text(json.dumps(row) + "\n")
+    (tmp_path / ".o.jsonl.journal").unlink()
     assert [cli(*command, "-n", n).returncode for n in (2, 3)] == [0, 0]
     rows = list(map(json.loads, output.read_text().splitlines()))
     assert [(row["reasoning"], row.get("output_reasoning")) for row in rows[1:]] == [("mine", "Hm.")] * 2

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from semtemp.core.prompts import Prompt
 from semtemp.engine.requests import Request
 from semtemp.runs.cells import guarded, unguarded
-from semtemp.runs.results import open_results, record
+from semtemp.runs.results import open_results
+from semtemp.runs.rows import record
 
 DATA = Path(__file__).parent / "data"
 RUN = {"seed": 7, "stop": ['"\n']}
@@ -24,13 +25,17 @@ PROMPTS = [
     Prompt("+Hi", {"id": "8", "text": None, 'a\n"b"': [1, "é"]}, "line 2"),
     Prompt("null", {"id": "-x", "text": "", 'a\n"b"': math.nan}, "line 3"),
 ]
-NAMES = ["out.jsonl", "out.csv", "out.TSV"]
+NAMES = ["out.jsonl", "out.csv", "out.TSV", "out.parquet"]
+
+
+def anything(row):
+    pass
 
 
 def run(path, prompts=PROMPTS, settings=RUN, order=list):
     """Returns the prompts that were still to do."""
     with open_results(path) as results:
-        results.check_run(settings)
+        results.resume(settings, anything)
         requests = (Request(prompt, at, 0, 0) for at, prompt in enumerate(prompts))
         wanted = list(results.unfinished(requests, ["text"]))
         for request in order(wanted):
@@ -38,6 +43,16 @@ def run(path, prompts=PROMPTS, settings=RUN, order=list):
         results.finish()
         assert len(results) == len(prompts)
     return [request.prompt_index for request in wanted]
+
+
+def texts(path):
+    with open_results(path) as results:
+        results.resume(RUN, anything)
+        return [row["text"] for row in results.rows()]
+
+
+def journal_of(path):
+    return path.with_name(f".{path.name}.journal")
 
 
 def cells(path, separator=","):
@@ -73,24 +88,46 @@ def test_the_guard_is_reversible(text):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_rows_come_back_as_they_were_written(tmp_path, name):
+@pytest.mark.parametrize("moved", ["", "moved-"])
+def test_rows_come_back_as_they_were_written(tmp_path, name, moved):
     run(tmp_path / name)
-    with open_results(tmp_path / name) as results:
+    path = (tmp_path / name).rename(tmp_path / f"{moved}{name}")
+    assert run(path) == []
+    with open_results(path) as results:
         assert results.run == RUN
+        results.resume(RUN, anything)
         rows = [(row["prompt_index"], row["prompt"], row["text"]) for row in results.rows()]
     assert rows == [(at, PROMPTS[at].text, TEXTS[at]) for at in range(3)]
 
 
 @pytest.mark.parametrize("name", NAMES[:2])
-def test_a_kill_at_any_byte(tmp_path, name, monkeypatch):
+def test_a_file_without_a_journal_that_is_cut_at_any_byte(tmp_path, name, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)  # hundreds of them are slow
     run(path := tmp_path / name, PROMPTS[:2])
     whole = path.read_bytes()
     for size in range(len(whole) + 1):
+        for file in tmp_path.iterdir():
+            file.unlink()
         path.write_bytes(whole[:size])
         redone = run(path, PROMPTS[:2])
         assert path.read_bytes() == whole, size
         assert len(redone) == 2 - whole[:size].count(b"]}}" if name.endswith("l") else b']}"')
+
+
+@pytest.mark.parametrize("name", NAMES[:2])
+def test_a_journal_that_is_cut_at_any_byte(tmp_path, name, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    run(path := tmp_path / name, PROMPTS[:1])
+    first, journal = path.read_bytes(), journal_of(path).read_bytes()
+    run(path, PROMPTS[:2])
+    whole, longer = path.read_bytes(), journal_of(path).read_bytes()
+    for size in range(len(longer) - len(b'"exported"\n') + 1):
+        path.write_bytes(first)
+        journal_of(path).write_bytes(longer[:size])
+        is_kept = size > len(journal) and longer[:size].endswith(b"\n")
+        assert run(path, PROMPTS[:2]) == ([] if is_kept else [1])
+        assert path.read_bytes() == whole, size
+        assert all(map(json.loads, journal_of(path).read_text().splitlines()))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -106,7 +143,7 @@ def test_a_kill_at_any_byte(tmp_path, name, monkeypatch):
         ([Prompt("One,\ntwo", PROMPTS[0].fields | {"new": 0}, "line 1")], "'new' is 0 here and missing"),
         ([Prompt("One,\ntwo", {"text": True, 'a\n"b"': 1.0}, "line 1")], "'id' is missing here"),
         (PROMPTS[::2], "line 3 differs"),
-        (PROMPTS[:2], r", line \d+: holds a result of 'null'"),
+        (PROMPTS[:2], "holds a result of 'null', whose prompt_index 2"),
     ],
 )
 def test_changed_or_removed_prompts_are_refused(tmp_path, name, prompts, message):
@@ -134,8 +171,11 @@ def test_a_table_gains_columns(tmp_path):
 
 
 @pytest.mark.parametrize(("separator", "top"), [(";", "sep=;\n"), (",", "Results,,\n,,\n"), ("\t", "")])
-def test_a_table_that_a_spreadsheet_saved_again(tmp_path, separator, top):
+@pytest.mark.parametrize("has_journal", [True, False])
+def test_a_table_that_a_spreadsheet_saved_again(tmp_path, separator, top, has_journal):
     run(path := tmp_path / "out.csv", PROMPTS[:2])
+    if not has_journal:
+        journal_of(path).unlink()
     header, *rows = cells(path)
     respelled = [[{"true": "TRUE", "1.0": "1"}.get(cell, cell) for cell in row] for row in rows]
     saved = io.StringIO()
@@ -143,8 +183,9 @@ def test_a_table_that_a_spreadsheet_saved_again(tmp_path, separator, top):
     writer.writerows([*row[::-1], "", ""] for row in [header, [], *respelled[::-1]])
     path.write_bytes((top + saved.getvalue().rstrip()).encode())
     assert run(path) == [2]
-    with open_results(path) as results:
-        assert [row["text"] for row in results.rows()] == TEXTS
+    assert texts(path) == TEXTS
+    assert path.read_text().startswith(top)
+    assert not list(tmp_path.glob("*edited*"))
 
 
 @pytest.mark.parametrize(
@@ -160,6 +201,7 @@ def test_a_table_that_a_spreadsheet_saved_again(tmp_path, separator, top):
 )
 def test_what_is_not_a_result_is_left_alone(tmp_path, change, message):
     run(path := tmp_path / "out.csv")
+    journal_of(path).unlink()
     path.write_bytes(before := change(path.read_bytes()))
     with pytest.raises(ValueError, match=message):
         run(path)
@@ -169,6 +211,7 @@ def test_what_is_not_a_result_is_left_alone(tmp_path, change, message):
 def test_a_csv_that_holds_json_lines_resumes_as_that(tmp_path):
     path = Path(shutil.copy(DATA / "results-v1.jsonl", tmp_path / "out.csv"))
     with open_results(path) as results:
+        results.resume(results.run, anything)
         results.write(record(Request(Prompt("Once"), 0, 1, 0), {"text": "a"}, results.run))
     assert [json.loads(line)["text"] for line in path.read_text().splitlines()] == ["Tidal is", "a"]
 
@@ -177,6 +220,7 @@ def test_json_is_valid_and_a_bare_nan_of_an_earlier_release_resumes(tmp_path):
     prompts = [Prompt("a", {"x": [math.nan, {"y": -math.inf}], "z": "NaN"}), Prompt("b")]
     run(path := tmp_path / "out.jsonl", prompts[:1])
     assert '"x": [null, {"y": null}], "z": "NaN"' in path.read_text()
+    journal_of(path).unlink()
     path.write_text(path.read_text().replace("[null", "[NaN").replace("null", "-Infinity"))
     assert run(path, prompts) == [1]
 
@@ -190,9 +234,11 @@ def test_a_workbook_is_not_filled_with_text(tmp_path):
 def test_no_row_is_held_in_memory(tmp_path):
     tracemalloc.start()
     with open_results(tmp_path / "out.jsonl") as results:
+        results.resume(RUN, anything)
         for at in range(5000):
             results.write(record(Request(Prompt("a"), 5000 - at, 0, 0), {}, RUN))
     with open_results(tmp_path / "out.jsonl") as results:
+        results.resume(RUN, anything)
         results.finish()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -203,7 +249,7 @@ def test_no_row_is_held_in_memory(tmp_path):
 def test_a_full_disk_leaves_whole_rows(tmp_path, name):
     run(whole := tmp_path / f"whole-{name}")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (whole.stat().st_size - 10, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (journal_of(whole).stat().st_size - 30, limits[1]))
     try:
         with pytest.raises(OSError, match=name):
             run(tmp_path / name)

@@ -16,7 +16,8 @@ from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.engine.requests import requests_for
 from semtemp.engine.running import Engine
-from semtemp.runs.results import open_results, record
+from semtemp.runs.results import open_results
+from semtemp.runs.rows import record
 
 FOLDER = cache_folder() / "answers-benchmark"
 DECODING = Decoding(max_tokens=128, batch_size=16)
@@ -35,7 +36,7 @@ def drawn(
     path = folder / f"{Path(model).name}-{name}-{temperature:g}.jsonl"
     run = {"model": model, "temperature": temperature, "max_tokens": DECODING.max_tokens}
     with open_results(path) as results:
-        results.check_run(run)
+        results.resume(run, lambda row: None)
         seed = round(100 * temperature)  # each temperature has its own random numbers
         requests = requests_for(map(Prompt, prompts), n, seed)
         if wanted := list(results.unfinished(requests, [field.name for field in fields(Candidate)])):

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -139,12 +139,24 @@ def check_writable(path: StrPath) -> None:
         tempfile.TemporaryFile(dir=target.parent).close()
 
 
+def append_whole(file: BinaryIO, data: bytes) -> None:
+    """Add all of `data` to an unbuffered file, or on a full disk none of it."""
+    end = os.fstat(file.fileno()).st_size
+    try:
+        while data:
+            data = data[file.write(data) :]
+    except OSError:
+        with suppress(OSError):
+            file.truncate(end)
+        raise
+
+
 @contextmanager
-def replacing(path: StrPath) -> Iterator[BinaryIO]:
+def replacing(path: StrPath, temporary: Path | None = None) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block ends without an error."""
     check_writable(path)
     target = Path(path).resolve()
-    temporary = target.with_name(f".semtemp-{secrets.token_hex(8)}.tmp")
+    temporary = temporary or target.with_name(f".semtemp-{secrets.token_hex(8)}.tmp")
     with naming(path):
         try:
             with temporary.open("xb") as file:

@@ -16,7 +16,7 @@ from semtemp.answers.grouping import MAX_TEXTS
 from semtemp.core.prompts import Prompt
 from semtemp.engine.requests import Request
 from semtemp.runs.items import read_items
-from semtemp.runs.results import SOURCE_SETTING, Record
+from semtemp.runs.rows import SOURCE_SETTING, Record
 
 FORMAT_VERSION = 1  # that of the results of `generate`, which are candidates too
 MAX_FILE_BYTES = 1 << 30

@@ -18,7 +18,7 @@ from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
 from semtemp.engine.requests import Request
 from semtemp.engine.running import Engine
-from semtemp.runs.results import Record
+from semtemp.runs.rows import Record
 from semtemp.sampling.sampler import Sampler
 
 if TYPE_CHECKING:

@@ -12,7 +12,9 @@ from semtemp._util.progress import progress
 from semtemp.answers.stored import Pools
 from semtemp.core.decoding import Decoding
 from semtemp.engine.requests import Request, fresh_seed
-from semtemp.runs.results import SOURCE_SETTING, Record, ResultFile, open_results, record
+from semtemp.runs.edits import Check
+from semtemp.runs.results import ResultFile, ResultPipe, open_results
+from semtemp.runs.rows import SOURCE_SETTING, Record, record
 
 Result = TypeVar("Result")
 
@@ -23,6 +25,7 @@ class Batch:
 
     results: ResultFile | None
     seed: int
+    pipe: ResultPipe | None = None
 
     @property
     def partition(self) -> str | None:
@@ -36,6 +39,13 @@ class Batch:
             return decoding
         earlier = None if self.results is None else self.results.run
         return replace(decoding, date=earlier.get("date") if earlier else datetime.date.today())
+
+    def resume(self, settings: Record, check: Check) -> Iterator[Record]:
+        """The rows that the file has already. This comes before `run`."""
+        if self.results is None:
+            return iter(())
+        self.results.resume(settings, check)
+        return self.results.rows()
 
     def run(
         self,
@@ -54,31 +64,33 @@ class Batch:
         """
         results = self.results
         if results is not None:
-            results.check_run(settings)
             requests = results.unfinished(requests, fields, pools.check if pools else None)
         # On a terminal the results themselves show progress.
-        is_tracked = total != 1 and (results is not None or not sys.stdout.isatty())
+        is_tracked = total != 1 and (results is not None or self.pipe or not sys.stdout.isatty())
         with progress(title, total, len(results or ())) if is_tracked else nullcontext() as tracker:
             for request, result in work(requests):
                 source = {SOURCE_SETTING: pools.digest(request.prompt_index)} if pools else {}
                 named = str if results is None else results.name_for
                 values = {named(name): get(result) for name, get in fields.items()}
                 line = record(request, values, settings | source)
-                if results is None:
+                if (output := self.pipe or results) is None:
                     show(request, result, line)
                 else:
-                    results.write(line)
+                    output.write(line)
                 if tracker:
                     tracker.advance()
 
 
 @contextmanager
-def open_batch(output: Path | None, seed: int | None, shown: Path | None = None) -> Iterator[Batch]:
-    """`shown` is the file that the user named, if that is made from `output`."""
+def open_batch(output: Path | None, seed: int | None) -> Iterator[Batch]:
+    if output and output.exists() and not output.is_file():
+        with output.open("ab", buffering=0) as file:
+            yield Batch(None, fresh_seed() if seed is None else seed, ResultPipe(output, file))
+        return
     with open_results(output) if output else nullcontext() as results:
         if seed is None:
             seed = results.run["seed"] if results is not None and results.run else fresh_seed()
         yield Batch(results, seed)
         if results is not None:
             results.finish()
-            print(f"{shown or output} holds {len(results):,} results.", file=sys.stderr)
+            print(f"{output} holds {len(results):,} results.", file=sys.stderr)

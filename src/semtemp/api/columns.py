@@ -1,25 +1,30 @@
 """A record as a row of results, and back."""
 
 import json
-from collections.abc import Callable
+import reprlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice, product
 from operator import methodcaller
 from typing import Any
 
+from semtemp.records.fields import ROOT
 from semtemp.records.schemas import Schema
 from semtemp.runs.cells import RUN_FIELD
-from semtemp.runs.layouts import INDEX_FIELDS
-from semtemp.runs.results import Record
+from semtemp.runs.parquet import without_nulls
+from semtemp.runs.rows import INDEX_FIELDS, Record, require_fields
 
 WHOLE = "record"  # the field that holds a record, where it is not spread over columns
 TAKEN = (*INDEX_FIELDS, "prompt", "messages", RUN_FIELD)
+MOST_READINGS = 1024  # of a row whose cells could each mean several things
+_ABSENT = object()
 
 
 class Columns:
     """A record as the fields of a row: one for each property in a table, and otherwise one for all."""
 
     def __init__(self, schema: Schema, is_table: bool) -> None:
-        self._schema, self._names = schema, dict[str, str]()
+        self._schema, self._is_table, self._names = schema, is_table, dict[str, str]()
         for name in schema.properties if is_table else ():
             column = name
             while column in TAKEN or (column != name and column in schema.properties):
@@ -31,17 +36,46 @@ class Columns:
         getters = {column: methodcaller("get", name) for column, name in self._names.items()}
         return {**getters} or {WHOLE: lambda record: record}
 
-    def record_in(self, row: Record, has_types: bool) -> Any:
-        """Without types, each value is the text of its cell."""
-        cells = {self._names.get(column, "value"): row.get(column) for column in self.getters}
-        values = (
-            cells if has_types else {name: self._value(name, cell) for name, cell in cells.items() if cell}
-        )
-        return values if self._names else values.get("value")
+    def check(self, row: Record) -> None:
+        """Raises a ValueError unless the row holds a record that fits the schema."""
+        require_fields(row, self._names or [WHOLE])
+        if fault := self._fault(self.record_in(row)):
+            cells = reprlib.repr([row[column] for column in self._names or [WHOLE]])
+            raise ValueError(f"{cells} does not fit the schema ({fault})")
 
-    def _value(self, name: str, cell: Any) -> Any:
+    def record_in(self, row: Record) -> Any:
+        """A table's cell has no type, so this is the likeliest reading that fits the schema, if any does."""
+        if not self._is_table:
+            return row[WHOLE]
+        fitting = (one for one in islice(self._records(row), MOST_READINGS) if not self._fault(one))
+        return next(fitting, next(self._records(row)))
+
+    def _fault(self, record: Any) -> str | None:
+        try:
+            self._schema.parse(json.dumps(record))
+        except ValueError as error:
+            return str(error)
+        return None
+
+    def _records(self, row: Record) -> Iterator[Any]:
+        if not self._names:
+            return (one for one in self._readings(ROOT, row[WHOLE]) if one is not _ABSENT)
+        names = self._names.values()
+        choices = product(*(self._readings(name, row.get(column)) for column, name in self._names.items()))
+        return ({k: v for k, v in zip(names, values, strict=True) if v is not _ABSENT} for values in choices)
+
+    def _readings(self, name: str, cell: Any) -> list[Any]:
+        """What the cell could stand for, the likeliest first."""
+        if cell is None:
+            return [None, _ABSENT]
+        if not isinstance(cell, str):
+            return [cell] if (bare := without_nulls(cell)) == cell else [cell, bare]
         field = self._schema.fields.get(name)
-        is_text = field and field.is_string and not (cell[0] in "[{" and field.is_item)
-        with suppress(ValueError):
-            return cell if is_text else json.loads(cell)
-        return cell
+        is_text = field is not None and field.is_string and not field.is_item
+        if not cell:
+            is_free = field and is_text and not (field.is_listed or field.has_pattern or field.format)
+            return ["", None, _ABSENT] if is_free else [None, _ABSENT, ""]
+        with suppress(RecursionError, ValueError):
+            value = json.loads(cell.lower() if cell in ("TRUE", "FALSE", "True", "False") else cell)
+            return [cell, value] if is_text else [value, cell]
+        return [cell]

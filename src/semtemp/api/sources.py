@@ -1,23 +1,27 @@
 """Where completions come from: a local model, or a vLLM server with the plugin."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from semtemp.backends.protocol import Backend
 from semtemp.core.decoding import Decoding
 from semtemp.core.settings import Settings
 from semtemp.engine.requests import Request
 from semtemp.engine.running import Engine
 from semtemp.engine.steps import Completion, Step, completions
 from semtemp.integrations.vllm.served import DIGEST_LENGTH, arguments_for
-from semtemp.runs.results import Record
+from semtemp.runs.rows import WEIGHTS_SETTING, Record
 from semtemp.sampling.rules import Rule
 from semtemp.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
     from semtemp.engine.remote.vllm import Server
+
+BLOCK_BYTES, MOST_BLOCKS = 1 << 18, 1 << 12
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,29 @@ class Source:
     prints_date: bool
     complete: Callable[[Iterable[Request], Decoding], Iterator[Completion]]  # each as it finishes
     steps: Callable[[Iterable[Request], Decoding], Iterator[Step]] | None = None  # if it can stream
+
+
+def weights_of(backend: Backend) -> Record:
+    """The setting that tells a model's weights from others under its name.
+
+    A folder's `weights_digest` changes when it is copied, and a hub model's when its README does. A run must
+    resume after either, so this reads the weights' files: whole up to a gigabyte, and beyond that a sample.
+    """
+    from huggingface_hub import try_to_load_from_cache  # it is slow to import
+
+    folder = Path(backend.name)
+    if not folder.exists() and isinstance(found := try_to_load_from_cache(backend.name, "config.json"), str):
+        backend.runner()  # downloads the weights
+        folder = Path(found).parent
+    paths = sorted(folder.glob("*model*.safetensors")) or sorted(folder.glob("*model*.bin"))
+    stride = max(BLOCK_BYTES, sum(path.stat().st_size for path in paths) // MOST_BLOCKS)
+    digest = hashlib.sha256(b"" if paths else backend.weights_digest().encode())
+    for path in paths:
+        with path.open("rb") as file:
+            for offset in range(0, path.stat().st_size, stride):
+                file.seek(offset)
+                digest.update(file.read(BLOCK_BYTES))
+    return {WEIGHTS_SETTING: digest.hexdigest()[:DIGEST_LENGTH]}
 
 
 def local(engine: Engine, sampler: Sampler, rules: Callable[[], Sequence[Rule]] = tuple) -> Source:

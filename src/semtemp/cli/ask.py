@@ -1,5 +1,6 @@
 """semtemp ask"""
 
+import reprlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ from semtemp.answers.stored import Pools
 from semtemp.api.asking import Answering, Drawing, Marked, among, marked
 from semtemp.api.batches import open_batch
 from semtemp.api.model import engine_of
+from semtemp.api.sources import weights_of
 from semtemp.cli import options
 from semtemp.cli.flags import Flags, with_flags
 from semtemp.cli.inputs import Inputs
@@ -28,7 +30,7 @@ from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import DEFAULT_TEMPERATURE, SEMANTIC_SETTINGS, Settings
 from semtemp.engine.requests import Request, requests_for
-from semtemp.runs.results import Record
+from semtemp.runs.rows import Record, require_fields
 
 DRAWING = Flags(
     Settings,
@@ -136,6 +138,7 @@ def ask(
             engine = engine_of(loading.load(model_name))
             decoding = batch.dated(decoding, engine.tokenizer.prints_date)
             source, answering = Drawing(asking, settings, decoding, total == 1).local(engine)
+            source |= weights_of(engine.backend) if out != options.Output() else {}
         else:
             from semtemp.answers.remote import open_remote  # it needs the server extra
 
@@ -146,6 +149,7 @@ def ask(
         run = {"command": "ask", **choosing.as_json(), "seed": batch.seed, **source, **loading.recorded}
         requests = requests_for(prompts, 1, batch.seed)
         work = partial(_noted, answering, choosing.grouping)
+        batch.resume(run, _check)
         batch.run("Asking", run, requests, total, work, _fields(), show, pools)
         if (results := batch.results) is None:
             _report_accuracy(shown, *MARKS)
@@ -171,8 +175,18 @@ def _fields() -> dict[str, Callable[[Marked], object]]:
     return found | {name: attrgetter(name) for name in MARKS}
 
 
+def _check(row: Record) -> None:
+    """Raises a ValueError for a row that is no result of this command."""
+    require_fields(row, ["abstained", "text", "confidence", "entropy", "meanings"])
+    for name in "confidence", "entropy", *(["draws_right"] if row.get("draws_right") else []):
+        try:
+            float(row[name])
+        except (TypeError, ValueError):
+            raise ValueError(f"{name!r} is {reprlib.repr(row[name])}, which is no number") from None
+
+
 def _report_accuracy(rows: Iterable[Record], right: str, draws_right: str) -> None:
-    """A table's rows hold text."""
+    """A table's rows can hold text."""
     scores = [
         (str(row.get(right)).lower() == "true", float(row[draws_right]))
         for row in rows

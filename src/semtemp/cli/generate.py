@@ -1,7 +1,9 @@
 """semtemp generate"""
 
+import json
+import reprlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from operator import attrgetter
 from typing import Annotated
@@ -19,7 +21,7 @@ from semtemp.core.decoding import Decoding
 from semtemp.engine.requests import MAX_SAMPLES, Request, requests_for
 from semtemp.engine.steps import Completion, Step, in_order
 from semtemp.records.names import NameMemory, varies_names
-from semtemp.runs.results import Record
+from semtemp.runs.rows import Record, require_fields
 
 REASONING_STARTS, REASONING_ENDS = "[reasoning]\n", "\n[answer]\n"
 
@@ -61,6 +63,8 @@ def generate(
             names = NameMemory(engine_of(model).tokenizer) if varies else None
             sampler = sampling.sampler(model, settings, batch.partition)
             source = sources.local(engine_of(model), sampler, names.rules if names else tuple)
+            if out != options.Output():
+                source.identity.update(sources.weights_of(engine_of(model).backend))
         else:
             from semtemp.engine.remote.vllm import connect  # it needs the server extra
 
@@ -82,13 +86,13 @@ def generate(
             _stream(source.steps(requests, decoding), is_chat)
             return
 
+        for row in batch.resume(run, _tokens_in):
+            if names:
+                names.restore(_tokens_in(row))
         cut = 0
 
         def work(requests: Iterable[Request]) -> Iterator[tuple[Request, Completion]]:
             nonlocal cut
-            if names and batch.results is not None:
-                for tokens in batch.results.values_of("token_ids"):
-                    names.restore(tokens)
             finished = source.complete(requests, decoding)
             for one in finished if out.output else in_order(finished, n):
                 cut += one.is_cut_in_reasoning
@@ -117,6 +121,17 @@ def _fields(decoding: Decoding) -> dict[str, Callable[[Completion], object]]:
     if decoding.logprobs:
         fields["tokens"] = lambda completion: list(map(asdict, completion.tokens or ()))
     return fields
+
+
+def _tokens_in(row: Record) -> list[int]:
+    """Raises a ValueError for a row that is no result of this command."""
+    require_fields(row, ["text", "token_ids", "finish_reason"])
+    tokens = row["token_ids"]
+    with suppress(RecursionError, ValueError):
+        tokens = json.loads(tokens) if isinstance(tokens, str) else tokens
+    if not isinstance(tokens, list) or not all(isinstance(one, int) and one >= 0 for one in tokens):
+        raise ValueError(f"'token_ids' is {reprlib.repr(tokens)}, which is no list of tokens")
+    return tokens
 
 
 def _stream(steps: Iterable[Step], is_chat: bool) -> None:

@@ -139,7 +139,7 @@ class Output(Bundle):
         Path | None,
         Option(
             metavar="FILE",
-            help="Write JSON Lines or a .csv here; the same command resumes it.",
+            help="Write JSON Lines, a .csv or a .parquet file; the same command resumes it.",
             rich_help_panel=OUTPUT,
         ),
     ] = None

@@ -20,9 +20,9 @@ from semtemp.cli.terminal import print_json, print_table, printable
 from semtemp.core.declaring import declared
 from semtemp.core.decoding import DEFAULT_RECORD_TOKENS, Decoding, Formatting
 from semtemp.engine.requests import MAX_SAMPLES, Request, requests_for
-from semtemp.runs import parquet
 from semtemp.runs.cells import SEPARATOR_OF_SUFFIX
-from semtemp.runs.results import Record
+from semtemp.runs.parquet import is_parquet
+from semtemp.runs.rows import Record
 from semtemp.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
@@ -102,24 +102,24 @@ def records(
     temperatures = numbers_by_name("--field-temperature", field_temperatures or [], "FIELD=TEMPERATURE")
     plan = plan_for(schema, strengths or not no_vary, unique or (), temperatures)
     prompts, count = inputs.prompts("" if prompt is None and inputs == Inputs() else prompt), inputs.count()
-    output = parquet.journal_of(out.output) if out.output and parquet.is_parquet(out.output) else out.output
-    is_text_table = output is not None and output.suffix.lower() in SEPARATOR_OF_SUFFIX
-    columns = Columns(schema, is_text_table or output != out.output)
+    output = out.output
+    columns = Columns(
+        schema, bool(output and (output.suffix.lower() in SEPARATOR_OF_SUFFIX or is_parquet(output)))
+    )
 
     def show(request: Request, record: Any, line: Record) -> None:
         return print_json(line) if out.as_json else print(printable(json.dumps(record, ensure_ascii=False)))
 
     def work(requests: Iterable[Request]) -> Iterable[tuple[Request, Any]]:
-        for row in batch.results.rows() if batch.results is not None else ():
-            drawing.table.restore(columns.record_in(row, has_types=not is_text_table))
         return drawing.records(requests) if output else recording.in_order(drawing.records(requests), n)
 
     failure = None
-    with open_batch(output, seed, shown=out.output) as batch, ExitStack() as stack:
+    with open_batch(output, seed) as batch, ExitStack() as stack:
         if server_url is None:
             model = loading.load(model_name)
             engine, sampler = engine_of(model), sampling.sampler(model, settings)
             identity, reader = sources.local(engine, sampler).identity, engine.tokenizer
+            identity |= sources.weights_of(engine.backend) if out != options.Output() else {}
             drawing = recording.local(
                 engine, plan, sampler, decoding := batch.dated(decoding, reader.prints_date)
             )
@@ -138,15 +138,21 @@ def records(
             for k, v in decoding.recorded(reader.has_chat_template).items()
             if k not in ("max_tokens", "stop")
         }
+        for row in batch.resume(run, columns.check):
+            if field := drawing.table.repeated_field(record := columns.record_in(row)):
+                raise ValueError(
+                    f"{output}: the row with prompt_index {row['prompt_index']} and sample_index "
+                    f"{row['sample_index']} repeats a value of the unique field {field!r}; change it, or "
+                    "delete the row to have it made again"
+                )
+            drawing.table.restore(record)
         try:
             requests = requests_for(prompts, n, batch.seed)
             batch.run("Drawing records", run, requests, count and count * n, work, columns.getters, show)
         except ValueError as error:
             if not drawing.table.counts:
                 raise
-            failure = error  # what has been drawn is still sorted, converted and counted
-    if output and out.output and output != out.output:
-        parquet.convert(output, out.output)
+            failure = error  # what has been drawn is still sorted and counted
     _summarise(drawing)
     if failure:
         raise failure

@@ -1,58 +1,90 @@
-"""Results as Parquet. That can't be appended to, so a run writes JSON Lines beside it, and converts them."""
+"""Results as Parquet, which cannot be appended to, and is always written whole."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from semtemp._util.errors import require
-from semtemp._util.files import check_writable, replacing
+from semtemp._util.errors import first_line, require
+from semtemp._util.files import to_json
 from semtemp.runs.cells import RUN_FIELD, as_text
+from semtemp.runs.rows import MALFORMED, NO_RESULT, Found, Record, checked
 
 ROWS_AT_ONCE = 10_000
 
 
-def is_parquet(path: Path | None) -> bool:
-    return path is not None and path.suffix.lower() == ".parquet"
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
 
 
-def journal_of(path: Path) -> Path:
-    """The file that the run writes and resumes."""
-    require("pyarrow", "parquet")
-    check_writable(path)
-    journal = path.with_name(f"{path.name}.jsonl")
-    if path.exists() and not journal.exists():
-        raise ValueError(
-            f"{path} exists, and can be resumed only with {journal.name}; name another output file"
-        )
-    return journal
+class Parquet:
+    is_in_order = True
 
+    def __init__(self) -> None:
+        require("pyarrow", "parquet")
 
-def convert(journal: Path, path: Path) -> None:
-    """A column whose values have no one type is written as text."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    def read(self, path: Path) -> Iterator[Found]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
 
-    found: dict[str, list[Any]] = {}
-    for rows in _batches(journal):
-        for name in dict.fromkeys(name for row in rows for name in row):
+        with path.open("rb") as file:
             try:
-                kind = pa.array([row.get(name) for row in rows]).type
-            except (OverflowError, pa.ArrowException):
-                kind = None
-            found.setdefault(name, []).append(kind)
-    kinds = {name: None if name == RUN_FIELD else _common(some) for name, some in found.items()}
-    schema = pa.schema({name: kind or pa.string() for name, kind in kinds.items()})
-    with replacing(path) as file, pq.ParquetWriter(file, schema) as writer:
-        for rows in _batches(journal):
-            columns = {
-                name: [
-                    one if kind or one is None else as_text(one) for one in (row.get(name) for row in rows)
-                ]
-                for name, kind in kinds.items()
-            }
-            writer.write_table(pa.table(columns, schema))
+                batches = pq.ParquetFile(file).iter_batches(ROWS_AT_ONCE)
+                for number, row in enumerate((row for some in batches for row in some.to_pylist()), start=1):
+                    try:  # a column that the user added may hold dates, which JSON lacks
+                        yield Found(f"row {number}", checked(json.loads(json.dumps(row, default=str))))
+                    except MALFORMED:
+                        yield Found(f"row {number}", {}, NO_RESULT)
+            except (OSError, pa.ArrowException) as error:
+                file.seek(0)
+                is_cut = b"PAR1".startswith(file.read(4))
+                yield Found("its end", {}, f"not whole Parquet ({first_line(error)}); remove it", is_cut)
+
+    def write(self, rows: Callable[[], Iterator[Record]], file: BinaryIO) -> None:
+        """A column whose values have no one type is written as text."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        found: dict[str, list[Any]] = {}
+        for batch in _batches(rows()):
+            for name in dict.fromkeys(name for row in batch for name in row):
+                try:
+                    kind = pa.array([row.get(name) for row in batch]).type
+                except (OverflowError, UnicodeError, pa.ArrowException):
+                    kind = None
+                found.setdefault(name, []).append(kind)
+        kinds = {name: None if name == RUN_FIELD else _common(some) for name, some in found.items()}
+        schema = pa.schema({name: kind or pa.string() for name, kind in kinds.items()})
+        with pq.ParquetWriter(file, schema) as writer:
+            for batch in _batches(rows()):
+                columns = {
+                    name: [
+                        one if kind or one is None else as_text(one)
+                        for one in (row.get(name) for row in batch)
+                    ]
+                    for name, kind in kinds.items()
+                }
+                writer.write_table(pa.table(columns, schema))
+
+    def holds(self, stored: Record, name: str, record: Record) -> bool:
+        cell, value = stored.get(name), record.get(name)
+        if isinstance(cell, str):
+            return cell == as_text(value)
+        return bool(without_nulls(cell) == without_nulls(json.loads(to_json(value))))
+
+    def widened(self, record: Record) -> "Parquet":
+        return self
+
+    def emptied(self) -> "Parquet":
+        return self
+
+
+def without_nulls(value: Any) -> Any:
+    """Parquet gives each object of a column all the keys that any has, with null for those that it lacks."""
+    if isinstance(value, dict):
+        return {key: without_nulls(one) for key, one in value.items() if one is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def _common(kinds: list[Any]) -> Any:
@@ -71,7 +103,5 @@ def _common(kinds: list[Any]) -> Any:
     return None if "struct<>" in str(kind) else kind  # Parquet has no empty objects
 
 
-def _batches(journal: Path) -> Iterator[list[dict[str, Any]]]:
-    with journal.open(encoding="utf-8-sig") as lines:
-        while rows := list(map(json.loads, islice(filter(str.strip, lines), ROWS_AT_ONCE))):
-            yield rows
+def _batches(rows: Iterator[Record]) -> Iterator[list[Record]]:
+    return iter(lambda: list(islice(rows, ROWS_AT_ONCE)), [])
