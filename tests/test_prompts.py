@@ -106,8 +106,73 @@ def test_a_title_above_the_header(tmp_path, title):
     assert [text for text, _ in read(tmp_path, title + TABLE, PIPED, template="{id}")] == ["1", "2"]
 
 
-def test_a_table_in_a_code_fence(tmp_path):
-    assert read(tmp_path, f"```csv\n{TABLE.rstrip()}\n```\n", "prompts.csv") == ROWS
+@pytest.mark.parametrize("fence", ["```", "~~~", "````"])
+@pytest.mark.parametrize("after", ["", "\nDo you want more, or other ones?\n"])
+def test_a_table_in_a_code_fence(tmp_path, fence, after):
+    assert read(tmp_path, f"Here:\n{fence}csv\n{TABLE}{fence}\n{after}", "prompts.csv") == ROWS
+    assert read(tmp_path, f"{fence}\n{TABLE}{fence}\n{after}" * 2, "prompts.csv") == ROWS * 2
+    with pytest.raises(ValueError, match="starts a second block"):
+        read(tmp_path, f"{fence}\n{TABLE}{fence}\n{after}{fence}\na,b\n{fence}", "prompts.csv")
+
+
+def shops(tmp_path, data, name="p.csv"):
+    return [text for text, _ in read(tmp_path, data.replace("⏎", "\n"), name, template="{shop}")]
+
+
+SHOPS = "shop,staff⏎bakery,2⏎deli,3⏎"
+
+
+@pytest.mark.parametrize("name", ["p.csv", PIPED])
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ("Shop,All⏎⏎shop,city⏎bakery,Paris", ["bakery"]),
+        ("Shop;All⏎;⏎shop;Staff in 2024?⏎bakery;2", ["bakery"]),
+        ("Shop⏎⏎shop⏎bakery", ["bakery"]),
+        ("Shop,All,⏎shop,city,staff⏎bakery,Paris,2", ["bakery"]),
+        ("shop⏎shop, corner⏎bakery", ["shop, corner", "bakery"]),
+        ("shop⏎bakery⏎shop", ["bakery", "shop"]),
+        ("shop,staff⏎shop,2⏎bakery,3", ["shop", "bakery"]),
+        (SHOPS + "Total,5", ["bakery", "deli"]),
+        (SHOPS + "⏎GRAND TOTAL:,5.0⏎⏎Source: a survey,⏎* in 2024", ["bakery", "deli"]),
+        (SHOPS + "⏎(2 rows)", ["bakery", "deli"]),
+        (SHOPS + "Total,5⏎inn,1", ["bakery", "deli", "Total", "inn"]),
+        (SHOPS + "inn", ["bakery", "deli", "inn"]),
+        (SHOPS + "the old inn,", ["bakery", "deli", "the old inn"]),
+        (SHOPS + "⏎inn,1", ["bakery", "deli", "inn"]),
+        ("shop,city⏎bakery,Lyon⏎Total,Paris", ["bakery", "Total"]),
+        ("shop⏎bakery⏎⏎#1 deli⏎inn", ["bakery", "#1 deli", "inn"]),
+    ],
+)
+def test_titles_and_footers_are_told_from_data(tmp_path, data, expected, name):
+    assert shops(tmp_path, data, name) == expected
+
+
+@pytest.mark.parametrize(
+    ("data", "doubt"),
+    [
+        ("Shop,All⏎shop,city⏎bakery,Paris", "could be line 1, 'Shop,All', or line 2, 'shop,city'"),
+        ("Shop,All⏎Year,2024⏎⏎shop,city⏎bakery,Paris", "could be line 1.* or line 4"),
+        ("shop⏎shop, corner⏎bakery, small", "could be line 1.* or line 2"),
+        ("Shop⏎shop⏎bakery", "could be line 1.* or line 2"),
+        (SHOPS + "Total,9", "line 4: 'Total,9' looks like a row of totals"),
+        (SHOPS + 'Total,"$5"', "line 4.* totals"),
+        ("shop⏎bakery⏎Total", "line 3.* totals"),
+        (SHOPS + "#inn,", "line 4.* a note"),
+        (SHOPS + "⏎Provisional,", "line 5.* a note"),
+        (SHOPS + "All figures are provisional", "line 4.* a note"),
+        (SHOPS + "⏎Note: in May, roughly", "line 5.* a note"),
+        ("shop⏎bakery⏎⏎Source: a survey", "line 4.* a note"),
+    ],
+)
+def test_a_doubt_about_a_title_or_a_footer_is_named(tmp_path, data, doubt):
+    with pytest.raises(ValueError, match=doubt):
+        shops(tmp_path, data)
+
+
+def test_the_header_is_the_row_with_more_of_the_templates_fields(tmp_path):
+    [(text, _)] = read(tmp_path, "Shop,All\nshop,city\nbakery,Paris", "p.csv", template="{shop} {city}")
+    assert text == "bakery Paris"
 
 
 def test_a_piped_array_or_table_below_a_title_is_refused_by_name(tmp_path):

@@ -11,7 +11,8 @@ from semtemp._util.files import Line, StrPath, filled_lines, is_stream, read_pie
 from semtemp.runs.cells import BINARY_SUFFIXES, MAX_TITLE_ROWS, SEPARATOR_OF_SUFFIX, SEPARATORS
 from semtemp.runs.json_text import parse_json, parse_object, read_entries
 from semtemp.runs.names import listed, plain_name
-from semtemp.runs.tables import STATED_SEPARATOR, Row, first_rows, read_table
+from semtemp.runs.table_rows import STATED_SEPARATOR, Row, first_rows
+from semtemp.runs.tables import read_table
 
 Format = Literal["text", "jsonl", "json", "csv", "tsv"]
 
@@ -104,14 +105,14 @@ def _table_format(pieces: Iterator[Line], path: StrPath, columns: Collection[str
         rows = list(islice(first_rows(whole_lines(copy(pieces), path), header.separator), 2))
         if len(rows) < 2 or len(rows[1].cells) != len(rows[0].cells):
             continue
-        if header.has_any(columns) or (is_stream(path) and f"{header.separator} " not in first):
+        if header.named(columns) or (is_stream(path) and f"{header.separator} " not in first):
             return "csv"
     return None
 
 
 def _has_header(pieces: Iterator[Line], path: StrPath, columns: Collection[str]) -> bool:
     readings = [first_rows(whole_lines(copy(pieces), path), separator) for separator in SEPARATORS]
-    return any(row and row.has_any(columns) for rows in zip_longest(*readings) for row in rows)
+    return any(row and row.named(columns) for rows in zip_longest(*readings) for row in rows)
 
 
 def _headers_in(line: str) -> Iterator[Row]:
@@ -128,7 +129,7 @@ def _refuse_other_format(number: int, line: str, path: StrPath, columns: Collect
             "give --prompts-format text"
         )
     for header in _headers_in(line[:OPENING_LENGTH]):
-        if header.has_any(columns) and f"{header.separator} " not in line:
+        if header.named(columns) and f"{header.separator} " not in line:
             raise ValueError(
                 f"{path}, line {number}: looks like the header of a CSV table, with {listed(header.names)}; "
                 "give --prompts-format csv, or --prompts-format text"
