@@ -2,6 +2,7 @@
 
 import calendar
 import datetime
+import math
 import re
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from semtemp.records.matcher import Matcher
 
 YEAR_DIGITS, DATE_LENGTH = 4, 10
-UNREAL = 40.0  # not infinite, since a pattern may leave no other date
 # A model that knows when Napoleon was born overcomes these, and one that guesses does not.
 PLAUSIBLE = {range(1000, 1900): 2.0, range(1900, 2050): 0.0, range(2050, 2200): 4.0}
 
@@ -27,16 +27,16 @@ class Dates:
     """A year that the `context` states costs nothing."""
 
     def __init__(self, context: bytes) -> None:
-        self._years = np.full(10**YEAR_DIGITS, UNREAL)
+        self._years = np.full(10**YEAR_DIGITS, math.inf)
         for years, cost in PLAUSIBLE.items():
             self._years[years.start : years.stop] = cost
         self._years[[int(year) for year in _STATED.findall(context) if int(year)]] = 0
 
     def cost(self, beginning: bytes) -> float:
-        """That of the cheapest date that starts so."""
+        """That of the cheapest date that starts so, and infinite if there is none."""
         year, day = beginning[:YEAR_DIGITS], beginning[YEAR_DIGITS:DATE_LENGTH]
         if year and not year.isdigit():
-            return UNREAL
+            return math.inf
         first, last = (int(year.ljust(YEAR_DIGITS, digit)) for digit in (b"0", b"9"))
         is_real = day in _BEGINNINGS and (day != b"-02-29" or calendar.isleap(first))
-        return float(self._years[first : last + 1].min()) + (0 if is_real else UNREAL)
+        return float(self._years[first : last + 1].min()) if is_real else math.inf

@@ -17,7 +17,7 @@ import numpy as np
 from semtemp._util.arrays import Floats
 from semtemp.backends.protocol import Backend
 from semtemp.records import retractions
-from semtemp.records.dates import YEAR_DIGITS
+from semtemp.records.dates import DATE_LENGTH
 from semtemp.records.json_tokens import Mask
 from semtemp.records.masks import masks
 from semtemp.records.matcher import Matcher, compiled
@@ -83,7 +83,7 @@ class SchemaRule(Rule):
         place, cursor = places.here, places.cursor
         if (
             cursor.in_number
-            or (cursor.in_string and place.value.is_date and place.written < YEAR_DIGITS)
+            or (cursor.in_string and place.value.is_date and place.written < DATE_LENGTH)
             or (places.in_text and b'"' + cursor.value in places.context)
             or (not place.owed and places.words_after(places.last_string))
         ):

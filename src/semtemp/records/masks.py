@@ -3,10 +3,12 @@
 Each function also takes costs, in nats, from the `logits` [V].
 """
 
+import math
+
 import numpy as np
 
 from semtemp._util.arrays import Floats
-from semtemp.records.dates import DATE_LENGTH, YEAR_DIGITS, Dates
+from semtemp.records.dates import DATE_LENGTH, Dates
 from semtemp.records.json_tokens import Mask
 from semtemp.records.places import Places
 from semtemp.records.writer import is_space_due
@@ -64,10 +66,16 @@ def _in_string(places: Places, logits: Floats) -> tuple[Mask, Mask]:
         fits |= mask[tokens.quoting] & (tokens.opens_quotation | places.is_quoting)
     if value.is_date and len(cursor.value) < DATE_LENGTH:
         dates, written = Dates(places.context + places.text), bytes(cursor.value)
+        is_unreal, paid = np.zeros(len(logits), bool), dates.cost(written)
         for token in np.flatnonzero(fits & tokens.is_numeric):
-            logits[token] -= dates.cost(written + tokens.token_bytes[token]) - dates.cost(written)
-        if 0 < len(written) < YEAR_DIGITS:  # with these, it was writing a day or a month
-            wished = tokens.only_closes | tokens.starts_with(b"/.-") & (tokens.characters == 1)
+            cost = dates.cost(written + tokens.token_bytes[token])
+            is_unreal[token] = cost == math.inf
+            logits[token] -= 0 if is_unreal[token] else cost - paid
+        fits = _without(fits, is_unreal)  # unless a pattern leaves no other
+        if written:  # with the others, it was writing a date in another order
+            wished = (
+                tokens.is_digits | tokens.only_closes | tokens.starts_with(b"/.-") & (tokens.characters == 1)
+            )
     elif not cursor.value and (value.is_text or cursor.wants_key):
         fits = _without(fits, tokens.starts_with(b" \n\t\r"))
         logits[tokens.only_closes] -= _cost_of_beginning(places, b'"')

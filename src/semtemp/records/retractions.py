@@ -54,7 +54,7 @@ def retracted(places: Places, drawn: Sequence[int], token: int, fitting: float) 
 
 
 def _rejected(places: Places, drawn: Sequence[int], fitting: float) -> int:
-    """Each token of a number or year loses the share of its ways on that has failed.
+    """Each token of a number or date loses the share of its ways on that has failed.
 
     So the value follows the model's own distribution over those that fit, and is never the start of a longer.
     """

@@ -11,7 +11,7 @@ from semtemp.records.places import Places
 from semtemp.records.retractions import share
 
 # A list never ends early where the model gives that less than the first chance, and always from the second.
-LIST_ENDS = 0.04, 0.5
+LIST_ENDS = 0.04, 0.7
 
 
 def substituted(places: Places, token: int, told: Floats) -> list[int]:
@@ -99,4 +99,4 @@ def _is_enough(places: Places, told: Floats, going_on: Mask, ending: Mask) -> bo
     if places.cursor.value and places.cursor.value.lower() in places.context.lower():
         return False
     chance, (low, high) = share(np.where(going_on | ending, told, -math.inf), ending), LIST_ENDS
-    return bool(chance > low * (high / low) ** (zlib.crc32(places.text) / 2**32))
+    return bool(chance > low + (high - low) * zlib.crc32(places.text) / 2**32)

@@ -2,9 +2,9 @@
 
 import math
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from semtemp.apps.serve import limits
@@ -12,12 +12,13 @@ from semtemp.apps.serve.errors import RequestError, blaming
 from semtemp.apps.serve.fields import Fields
 from semtemp.apps.serve.offer import Offer, Style
 from semtemp.apps.serve.prompts import Encoded, chat_prompt, check_length, template_options, text_prompts
-from semtemp.apps.serve.steering import format_rules, token_rules, varies_names
+from semtemp.apps.serve.steering import response_schema, token_rules, varies_names
 from semtemp.apps.serve.tuning import read_sampler, read_style
 from semtemp.backends.tokenizer import Tokenizer
 from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.engine.requests import Job, fresh_seed, requests_for
+from semtemp.sampling.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,15 @@ def read_order(fields: Fields, offer: Offer, is_chat: bool) -> Order:
 def _jobs(fields: Fields, offer: Offer, style: Style, decoding: Decoding, seed: int) -> list[Job]:
     backend, context, is_chat = offer.engine.backend, offer.context_length, bool(decoding.chat)
     sampler, shared = read_sampler(fields, offer, style), token_rules(fields, backend)
-    formatting, varies = format_rules(fields, backend), varies_names(fields, style.varies_names)
+    schema, varies = response_schema(fields), varies_names(fields, style.varies_names)
+    formatting: list[Callable[[], Rule]] = []
+    if schema:
+        formatting = [partial(schema.rule, backend), partial(schema.check, backend)]
     makers = [*formatting, offer.names.rule] if varies else formatting
     if is_chat:
-        prompts = [chat_prompt(fields, backend.tokenizer, decoding, context)]
+        prompts = [
+            chat_prompt(fields, backend.tokenizer, decoding, context, schema.instruction if schema else "")
+        ]
     else:
         prompts = text_prompts(fields, backend.tokenizer, decoding, context)
     if formatting:

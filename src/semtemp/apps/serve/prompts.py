@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from semtemp.apps.serve import limits
@@ -10,7 +10,7 @@ from semtemp.apps.serve.errors import RequestError, blaming
 from semtemp.apps.serve.fields import Fields
 from semtemp.backends.tokenizer import Tokenizer, TooLongError
 from semtemp.core.decoding import Formatting
-from semtemp.core.prompts import Prompt
+from semtemp.core.prompts import Messages, Prompt
 
 Encoded = tuple[Prompt, list[int]]
 
@@ -36,7 +36,10 @@ def template_options(fields: Fields, tokenizer: Tokenizer, usual: Formatting) ->
         return Formatting(template_options=options).template_options
 
 
-def chat_prompt(fields: Fields, tokenizer: Tokenizer, formatting: Formatting, context: int | None) -> Encoded:
+def chat_prompt(
+    fields: Fields, tokenizer: Tokenizer, formatting: Formatting, context: int | None, instruction: str = ""
+) -> Encoded:
+    """An `instruction` is added to the user's last message."""
     if not 0 < len(messages := fields.take("messages", list, [])) <= limits.MESSAGES:
         raise RequestError(
             f"messages must be a list of 1 to {limits.MESSAGES:,} messages, such as "
@@ -51,6 +54,8 @@ def chat_prompt(fields: Fields, tokenizer: Tokenizer, formatting: Formatting, co
         )
     with blaming("messages"):
         prompt = _Chat(list(map(_message, messages)), continues=False if opens else continues)
+        if instruction:
+            prompt = replace(prompt, content=_instructed(prompt.messages, instruction))
         return prompt, tokenizer.encode(prompt, formatting, context)
 
 
@@ -108,6 +113,12 @@ def _effort(effort: str | None, tokenizer: Tokenizer) -> dict[str, Any]:
             code="unsupported_parameter",
         )
     return known
+
+
+def _instructed(messages: Messages, instruction: str) -> Messages:
+    at = max((at for at, one in enumerate(messages) if one["role"] == "user"), default=0)
+    told = {**messages[at], "content": f"{messages[at]['content']}\n\n{instruction}".lstrip()}
+    return [*messages[:at], told, *messages[at + 1 :]]
 
 
 def _message(message: Any) -> Any:

@@ -3,9 +3,7 @@
 import json
 import math
 import reprlib
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from semtemp.apps.serve import limits
 from semtemp.apps.serve.errors import RequestError, blaming
@@ -14,6 +12,9 @@ from semtemp.apps.serve.prompts import token_ids
 from semtemp.backends.protocol import Backend
 from semtemp.sampling.biases import Allowed, Bias
 from semtemp.sampling.rules import Rule
+
+if TYPE_CHECKING:
+    from semtemp.records.schemas import Schema
 
 MAX_BIAS = 100
 
@@ -38,18 +39,17 @@ def varies_names(fields: Fields, usual: bool) -> bool:
     return usual if given is None else bool(given)
 
 
-def format_rules(fields: Fields, backend: Backend) -> list[Callable[[], Rule]]:
-    """What makes each choice's own rules for `response_format`."""
+def response_schema(fields: Fields) -> "Schema | None":
+    """That of `response_format`."""
     with blaming("response_format"):
         schema = _schema(fields.take("response_format", dict), fields.take("json_schema", dict))
         if schema is None:
-            return []
+            return None
         if len(json.dumps(schema)) > limits.SCHEMA_LENGTH:
             raise ValueError(f"the schema is over the limit of {limits.SCHEMA_LENGTH:,} characters")
         from semtemp.records.schemas import Schema
 
-        parsed = Schema(schema)
-        return [partial(parsed.rule, backend), partial(parsed.check, backend)]
+        return Schema(schema)
 
 
 def _schema(response_format: dict[str, Any] | None, bare: dict[str, Any] | None) -> dict[str, Any] | None:
