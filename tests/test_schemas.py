@@ -200,6 +200,14 @@ def test_combined_schemas_give_valid_records_with_listed_keys_only(walks, defini
         assert fits(schema, record)
 
 
+def test_types_that_refer_to_one_another_are_each_followed_once():
+    references = {name: {"$ref": f"#/$defs/{name}"} for name in "abcd"}
+    fields = Schema(
+        {"$ref": "#/$defs/a", "$defs": dict.fromkeys("abcd", of(**references))}, whole=True
+    ).fields
+    assert ("b.c.d.b" in fields, "b.c.b.d" in fields) == (True, False)
+
+
 def test_an_anchor_is_not_taken_for_the_root():
     assert list(Schema(of(a={"$ref": "#n"}, b=SHORT) | ANCHORED).fields) == ["a", "a.x", "b"]
 
@@ -287,6 +295,7 @@ def doubling(levels):
         ({"Properties": {"a": TEXT}}, "write 'properties'"),
         ({"type": "object", "a": TEXT}, "put 'a' and the others under 'properties'"),
         (of(a={"type": "strng"}), "properties.a.type is 'strng'; write one of"),
+        (CONTACT | {"description": ["a"]}, "description is not valid"),
         (of(a="string"), "properties.a is not valid"),
         (of(a={"type": "string", "minLength": 3, "maxLength": 2}), "'a' is unsatisfiable"),
         (of(a={"allOf": [TEXT, WHOLE]}) | {"required": ["a"]}, "'a' is required"),

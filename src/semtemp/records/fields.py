@@ -41,7 +41,7 @@ def fields_of(root: list[Shape], *, whole: bool) -> dict[str, Field]:
     own, with_items = defaultdict[str, list[Shape]](list), defaultdict[str, list[Shape]](list)
     seen = set[tuple[str, int]]()
 
-    def visit(shapes: list[Shape], name: str, outer: tuple[int, ...], is_item: bool = False) -> None:
+    def visit(shapes: list[Shape], name: str, outer: set[frozenset[int]], is_item: bool = False) -> None:
         if (name, id(shapes)) in seen or not shapes:
             return
         seen.add((name, id(shapes)))
@@ -49,10 +49,10 @@ def fields_of(root: list[Shape], *, whole: bool) -> dict[str, Field]:
         with_items[name or ROOT] += shapes
         if len(own) > MAX_FIELDS:
             raise ValueError(f"it has over {MAX_FIELDS:,} fields; split it")
-        inner = (*outer, id(shapes))
-        for shape in (
-            () if id(shapes) in outer else (one for one in shapes if not one.is_anything and not one.choices)
-        ):
+        for shape in shapes:
+            if shape.is_anything or shape.choices or shape.origin in outer:
+                continue
+            inner = outer | {shape.origin} if name and shape.origin else outer
             if "array" in shape.types:
                 for items in *shape.first_items, shape.items:
                     visit(items, name, inner, is_item=True)
@@ -62,7 +62,7 @@ def fields_of(root: list[Shape], *, whole: bool) -> dict[str, Field]:
                 for values in shape.other_properties.values() if shape.is_open(whole) else ():
                     visit(values, _joined(name, ANY_KEY), inner)
 
-    visit(root, "", ())
+    visit(root, "", set())
     # The record itself needs no words, and a property may share its name.
     if all(one.properties and not one.choices for one in root):
         own[ROOT], with_items[ROOT] = (

@@ -31,8 +31,8 @@ class Schema:
                 standard, validate_formats=True, offline=True
             )
             shapes = Shapes(standard, takes_bare_decimals=whole and not self._model).root
-            self._grammar = Grammar(narrowed(shapes, whole=whole))
             self.fields = fields_of(shapes, whole=whole)
+            self._grammar = Grammar(narrowed(shapes, whole=whole))
         is_closed = all(
             one.types == {"object"} and not (one.is_open(whole) and one.other_properties) for one in shapes
         )

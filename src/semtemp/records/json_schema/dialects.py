@@ -14,7 +14,7 @@ from semtemp.records.json_schema import keywords
 from semtemp.records.json_schema.patterns import portable
 
 Path = tuple[str, ...]
-_KEPT = keywords.CONSTRAINTS | keywords.COMBINATORS
+_KEPT = keywords.CONSTRAINTS | keywords.COMBINATORS | {"description"}
 _NOTES = ("title", "description")
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _DATA = ("enum", "const", "default", "example", "examples")

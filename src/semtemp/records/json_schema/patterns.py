@@ -1,6 +1,7 @@
 """Regular expressions as JavaScript and Python write them, for the two Rust libraries that read them here."""
 
 import re
+from functools import lru_cache
 
 import jsonschema_rs
 
@@ -36,14 +37,19 @@ def portable(pattern: str) -> str:
 
     result = "".join(map(respelt, _PIECE.findall(pattern)))
     try:
-        jsonschema_rs.validator_for({"pattern": result})
+        _validator(result)
     except ValueError:
         raise ValueError(f"the pattern {pattern[:200]!r} is not a valid regex; correct it") from None
     return result
 
 
 def matches(pattern: str, text: str) -> bool:
-    return jsonschema_rs.is_valid({"pattern": pattern}, text)
+    return _validator(pattern).is_valid(text)
+
+
+@lru_cache(maxsize=1024)
+def _validator(pattern: str) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for({"pattern": pattern})
 
 
 def regular(pattern: str) -> list[str]:

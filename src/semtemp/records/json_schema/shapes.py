@@ -20,7 +20,9 @@ MAX_PARTS = 500_000  # in all alternatives together
 MOST_ALTERNATIVES = 64
 MOST_RIVALS = 32  # branches of a oneOf that are steered away from one another
 MOST_LISTED_KEYS = 30  # that a map allows, for them to count as its properties
+MOST_KEY_PATTERNS = 16  # that keys are written for; llguidance compares each with every other
 _OF_SCALARS = {"type", "enum", "const", "format", *keywords.BY_TYPE["string"], *keywords.BY_TYPE["number"]}
+_OF_CONTENTS = {"properties", "patternProperties", "additionalProperties", "items", "prefixItems"}
 _TYPE_OF = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
@@ -131,6 +133,11 @@ class Shape:
                 types -= {"object"} if set(other._required) <= set(self._required) else set()
         return types
 
+    @cached_property
+    def origin(self) -> frozenset[int]:
+        """The same for the shapes that several references to one definition give."""
+        return frozenset(id(part) for part in self.parts if part.keys() & _OF_CONTENTS)
+
     @property
     def is_anything(self) -> bool:
         return not self.used and len(self.types) == len(keywords.TYPES)
@@ -177,6 +184,7 @@ class Shape:
         if self._listed_keys is not None or not self.keys:
             return {}
         patterns = [pattern for group in self.all("patternProperties") for pattern in group]
+        del patterns[MOST_KEY_PATTERNS:]
         found: dict[str | None, list[Shape]] = {}
         for pattern in *patterns, None:
             own = [

@@ -9,6 +9,7 @@ from semtemp.records.json_schema.shapes import Shape
 # Tools give each value the limits of its machine type, which are no news to a model.
 LARGEST_BOUND, LONGEST_LENGTH = 2**31 - 1, 2000
 LONGEST_CHOICES, LONGEST_PATTERN = 1000, 40  # characters
+DEEPEST, WIDEST = 2, 6  # of lists in lists; of alternatives, or a tuple's items, whose contents are told
 TEXT, OBJECT = "text", "an object"
 
 
@@ -31,15 +32,16 @@ def description(shapes: list[Shape]) -> str:
 
 def constraints(shapes: list[Shape], whole: bool) -> str:
     """Nothing for plain text, nor for an object whose properties are told."""
-    words = _either(shapes, whole, ())
+    words = _either(shapes, whole, 0)
     return "" if words in (TEXT, OBJECT) else words
 
 
-def _either(shapes: list[Shape], whole: bool, outer: tuple[int, ...]) -> str:
-    if id(shapes) in outer or any(one.is_anything for one in shapes):
+def _either(shapes: list[Shape], whole: bool, depth: int) -> str:
+    if depth > DEEPEST or any(one.is_anything for one in shapes):
         return ""
-    outer = (*outer, id(shapes))
-    free = [words for one in shapes if one.choices is None for words in _by_type(one, whole, outer)]
+    unlisted = [one for one in shapes if one.choices is None]
+    inner = depth + 1 if len(unlisted) <= WIDEST else DEEPEST + 1
+    free = [words for one in unlisted for words in _by_type(one, whole, inner)]
     return ", or ".join(_distinct([_choices(shapes), *free]))
 
 
@@ -57,7 +59,7 @@ def _choices(shapes: list[Shape]) -> str:
     return ""
 
 
-def _by_type(shape: Shape, whole: bool, outer: tuple[int, ...]) -> Iterator[str]:
+def _by_type(shape: Shape, whole: bool, depth: int) -> Iterator[str]:
     if "string" in shape.types:
         yield _string(shape)
     if "integer" in shape.types:
@@ -65,9 +67,9 @@ def _by_type(shape: Shape, whole: bool, outer: tuple[int, ...]) -> Iterator[str]
     if "boolean" in shape.types:
         yield "true or false"
     if "array" in shape.types:
-        yield _array(shape, whole, outer)
+        yield _array(shape, whole, depth)
     if "object" in shape.types:
-        yield _object(shape, whole, outer)
+        yield _object(shape, whole, depth)
     if "null" in shape.types:
         yield "null"
 
@@ -95,26 +97,26 @@ def _number(shape: Shape) -> str:
     return ", ".join(limits)
 
 
-def _array(shape: Shape, whole: bool, outer: tuple[int, ...]) -> str:
+def _array(shape: Shape, whole: bool, depth: int) -> str:
     noun = "different item" if any(shape.all("uniqueItems")) else "item"
     least, most = shape.item_counts
     count = _count(least, most if most is None or most <= LONGEST_LENGTH else None, noun)
     words = [f"a list of {count or noun + 's'}" if count or noun != "item" else "a list"]
-    if shape.first_items:
+    if 0 < len(shape.first_items) <= WIDEST:
         words.append(
-            f"first {'; then '.join(_either(one, whole, outer) or 'anything' for one in shape.first_items)}"
+            f"first {'; then '.join(_either(one, whole, depth) or 'anything' for one in shape.first_items)}"
         )
-    if (each := _either(shape.items, whole, outer)) not in ("", TEXT):
+    if (each := _either(shape.items, whole, depth)) not in ("", TEXT):
         words.append(f"{'each other' if shape.first_items else 'each'} {each}")
     return ", ".join(words)
 
 
-def _object(shape: Shape, whole: bool, outer: tuple[int, ...]) -> str:
+def _object(shape: Shape, whole: bool, depth: int) -> str:
     if shape.properties or not shape.other_properties or not shape.is_open(whole):
         return OBJECT
     count = _count(shape.least("minProperties"), shape.most("maxProperties"), "key") or "keys"
     short = [one for one in shape.other_properties if one and len(one) <= LONGEST_PATTERN]
-    each = f"text that matches {' or '.join(short)}" if short else _either(shape.keys, whole, outer)
+    each = f"text that matches {' or '.join(short)}" if short else _either(shape.keys, whole, depth)
     return f"{OBJECT} with {count} that you choose" + (f", each {each}" if each not in ("", TEXT) else "")
 
 
