@@ -383,7 +383,7 @@ class Pet(pydantic.BaseModel):
 
 def test_response_format(served):
     reply = served.client.chat.completions.parse(
-        model="tiny:fiction", messages=HELLO, response_format=Pet, n=12, seed=1, temperature=10
+        model="tiny", messages=HELLO, response_format=Pet, n=12, seed=1, temperature=10
     )
     assert {one.finish_reason for one in reply.choices} == {"stop"}
     assert {one.message.parsed.kind for one in reply.choices} == {"cat", "dog"}

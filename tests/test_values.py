@@ -152,6 +152,18 @@ def test_a_list_has_no_empty_item_or_stray_punctuation(backend):
     assert meaning(backend, list_of(TEXT, minItems=1), values, n=5) == [["tea", "soup"]] * 5
 
 
+def test_a_maps_keys_are_ordinary(backend):
+    values = {
+        '{" rate": 1}': 9,
+        '{"\n": 1}': 9,
+        '{".+the": 1}': 5,
+        """{"rate': 1,": 1}""": 2,
+        '{"rate": 1}': 1,
+    }
+    maps = meaning(backend, {"type": "object", "additionalProperties": INTEGER}, values, n=8)
+    assert maps == [{"rate": 1}] * 8
+
+
 def test_a_list_of_objects_or_choices_is_as_long_as_the_model_means(backend):
     assert meaning(backend, list_of(of(b=TEXT)), {'[{"b": "x"}, {"b": "y"}]': 1}) == [
         [{"b": "x"}, {"b": "y"}]

@@ -17,6 +17,7 @@ _UNWRITABLE = re.compile(rb'\\.|["\n\r\t]', re.DOTALL)
 _ESCAPES = {b'"': rb"\"", b"\n": rb"\n", b"\r": b"", b"\t": rb"\t"}
 _PYTHONS = {b"True": b"true", b"False": b"false", b"None": b"null"}
 _SEPARATORS = re.compile(rb"(?= *[,\]}\n])([ \]}]*\n?)(,?)")
+_ODD_IN_KEY = re.compile(rb'[^"]*[^-"\w ./$@#\x80-\xff]')
 _NUMERIC = re.compile(rb"[-+.0-9]+|[eE]")
 # A string's first word is left to a token of its own, so that a field's memory can act on it.
 _OPENING = re.compile(rb'[-.0-9]+|[\[{][\]}]?|"[^\w\x80-\xff]*')
@@ -76,6 +77,7 @@ class JsonTokens:
         self.first = np.array([data[0] if data else 0 for data in self.token_bytes], np.uint8)
         self.is_numeric = np.array([bool(_NUMERIC.fullmatch(data)) for data in self.token_bytes])
         self.is_digits = self.is_numeric & self.starts_with(b"0123456789")
+        self.is_odd_in_key = np.array([bool(_ODD_IN_KEY.match(data)) for data in self.token_bytes])
         self.only_closes = self.has_quote & (self.closing == self.bytes[ord('"')])
         self.characters = np.array([len(data.decode(errors="ignore")) for data in self.token_bytes])
         is_mark = np.array([data in SENTENCE_ENDS for data in self.token_bytes])

@@ -13,11 +13,11 @@ from semtemp.records.json_tokens import Mask
 from semtemp.records.places import Places
 from semtemp.records.writer import is_space_due
 
-# Of a string's beginning. A model that means it overcomes these.
-PUNCTUATION, STRAY_PUNCTUATION, EMPTY, EMPTY_ITEM, ODD_KEY = 1.0, 8.0, 3.0, 12.0, 5.0
+# Of a string's beginning, and of punctuation in a key. A model that means it overcomes these.
+PUNCTUATION, STRAY_PUNCTUATION, EMPTY, EMPTY_ITEM, ODD_KEY = 1.0, 8.0, 3.0, 12.0, 7.0
 LONGEST_TOKEN = 64
 
-_QUOTE, _STRAY, _NOT_IN_KEYS = ord('"'), b",;:)]}", b"!%&'()*+-./<=>?[\\^`{|~"
+_QUOTE, _STRAY, _NOT_FIRST_IN_KEYS = ord('"'), b",;:)]}", b"-./"
 
 
 def masks(places: Places, logits: Floats) -> tuple[Mask, Mask]:
@@ -62,6 +62,7 @@ def _in_string(places: Places, logits: Floats) -> tuple[Mask, Mask]:
     fits = mask[tokens.closing]
     if cursor.wants_key:
         fits = _without(fits, tokens.breaks_line & ~tokens.has_quote)
+        logits[tokens.is_odd_in_key] -= ODD_KEY
     else:
         fits |= mask[tokens.quoting] & (tokens.opens_quotation | places.is_quoting)
     if value.is_date and len(cursor.value) < DATE_LENGTH:
@@ -81,7 +82,7 @@ def _in_string(places: Places, logits: Floats) -> tuple[Mask, Mask]:
         logits[tokens.only_closes] -= _cost_of_beginning(places, b'"')
         if value.is_text:
             logits[tokens.starts_with(_STRAY)] -= STRAY_PUNCTUATION
-            logits[tokens.starts_with(_NOT_IN_KEYS if cursor.wants_key else b"")] -= ODD_KEY
+            logits[tokens.starts_with(_NOT_FIRST_IN_KEYS if cursor.wants_key else b"")] -= ODD_KEY
     elif places.in_text and places.limits_length and _ends_whole(cursor.value):
         room = places.matcher.fitting(b"a" * LONGEST_TOKEN)
         wished = (tokens.characters > room) & (room < LONGEST_TOKEN)
