@@ -1,7 +1,7 @@
 """Where a JSON text that is still being written stands: in which field, and how far into its value."""
 
 import json
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from semtemp.records.fields import field_name
 
@@ -15,7 +15,8 @@ class Cursor:
     """
 
     def __init__(self, fields: Container[str]) -> None:
-        self._name_at = lambda keys: field_name(fields, keys)  # so a deep copy shares the fields
+        # A function, so that a deep copy shares the fields.
+        self._name_at: Callable[[Iterator[str]], str] = lambda keys: field_name(fields, keys)
         self.value, self.in_string = bytearray(), False
         self._keys: list[str | None] = []  # for each open object its latest key, and None for each array
         self.wants_key = self.is_escaped = self.is_done = False
