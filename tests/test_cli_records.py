@@ -98,6 +98,22 @@ def test_a_stored_run_resumes(records, name):
     assert len({row["code"] for row in rows_of(name)}) == 24
 
 
+def test_a_stored_run_resumes_with_its_own_columns_varied_fields_and_dates(records):
+    """The first release wrote the file. One date was then changed to another that it could have drawn."""
+    schema = of(day={"type": "string", "format": "date"}, note={"maxLength": 2}) | {
+        "anyOf": [{"required": ["day"]}]
+    }
+    Path("schema.json").write_text(json.dumps(schema | {"required": ["note"], "additionalProperties": True}))
+    shutil.copy(DATA / "records-one-column-v1.csv", "out.csv")
+    before = Path("out.csv").read_bytes()
+    assert b"2023-02-29" in before
+    for n in 3, 4:
+        assert records("Go", "-n", n, "--output", "out.csv").returncode == 0
+    assert Path("out.csv").read_bytes().startswith(before)
+    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert [list(json.loads(row["record"]))[:2] for row in csv.DictReader(file)] == [["day", "note"]] * 4
+
+
 def test_a_parquet_run_of_an_earlier_release_resumes(records):
     lines = Path(shutil.copy(DATA / "records-v1.parquet.jsonl", "out.parquet.jsonl"))
     stored = [json.loads(line) for line in lines.read_text().splitlines()]

@@ -184,6 +184,7 @@ ANCHORED = {"$defs": {"n": of(x=DIGIT) | {"$anchor": "n"}}}
         ({"$ref": "#n"} | ANCHORED, {"x"}),
         (of(a={"$ref": "#n"}) | ANCHORED, {"a"}),
         ({"$id": "urn:a", "$ref": "urn:b", "$defs": {"b": of(x=DIGIT) | {"$id": "urn:b"}}}, {"x"}),
+        (CONTACT | {"type": ["object", "null"]}, {"email phone"}),
         (of(x=DIGIT, next={"$ref": "#"}), {"x", "x next"}),
         (of(a={"not": {"type": ["string", "object", "array", "number"]}}, b={"not": {}}), {"a"}),
         (of(a={"enum": [1, 2], "not": {"const": 1}}, b=listing(DIGIT, contains={"const": 7})), {"a b"}),

@@ -2,7 +2,7 @@
 
 import json
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice, product
 from operator import methodcaller
@@ -12,7 +12,7 @@ from semtemp.records.fields import ROOT
 from semtemp.records.schemas import Schema
 from semtemp.runs.cells import RUN_FIELD
 from semtemp.runs.parquet import without_nulls
-from semtemp.runs.rows import INDEX_FIELDS, Record, require_fields
+from semtemp.runs.rows import INDEX_FIELDS, WEIGHTS_SETTING, Record, require_fields
 
 WHOLE = "record"  # the field that holds a record, where it is not spread over columns
 TAKEN = (*INDEX_FIELDS, "prompt", "messages", RUN_FIELD)
@@ -21,15 +21,20 @@ _ABSENT = object()
 
 
 class Columns:
-    """A record as the fields of a row: one for each property in a table, and otherwise one for all."""
+    """A record as the fields of a row: one for each property in a table, and otherwise one for all.
 
-    def __init__(self, schema: Schema, is_table: bool) -> None:
+    A table whose `stored` columns have one for all keeps it.
+    """
+
+    def __init__(self, schema: Schema, is_table: bool, stored: Collection[str] = ()) -> None:
         self._schema, self._is_table, self._names = schema, is_table, dict[str, str]()
         for name in schema.properties if is_table else ():
             column = name
             while column in TAKEN or (column != name and column in schema.properties):
                 column = f"{WHOLE}_{column}"
             self._names[column] = name
+        if WHOLE in stored and not all(column in stored for column in self._names):
+            self._names = {}
 
     @property
     def getters(self) -> dict[str, Callable[[Any], Any]]:
@@ -39,7 +44,7 @@ class Columns:
     def check(self, row: Record) -> None:
         """Raises a ValueError unless the row holds a record that fits the schema."""
         require_fields(row, self._names or [WHOLE])
-        if fault := self._fault(self.record_in(row)):
+        if fault := self._fault(self.record_in(row), row):
             cells = reprlib.repr([row[column] for column in self._names or [WHOLE]])
             raise ValueError(f"{cells} does not fit the schema ({fault})")
 
@@ -47,12 +52,14 @@ class Columns:
         """A table's cell has no type, so this is the likeliest reading that fits the schema, if any does."""
         if not self._is_table:
             return row[WHOLE]
-        fitting = (one for one in islice(self._records(row), MOST_READINGS) if not self._fault(one))
+        fitting = (one for one in islice(self._records(row), MOST_READINGS) if not self._fault(one, row))
         return next(fitting, next(self._records(row)))
 
-    def _fault(self, record: Any) -> str | None:
+    def _fault(self, record: Any, row: Record) -> str | None:
+        # Rows that name no weights may be from a release whose dates, such as 2023-02-29, went unchecked.
+        checks_calendar = WEIGHTS_SETTING in (row.get(RUN_FIELD) or [WEIGHTS_SETTING])
         try:
-            self._schema.parse(json.dumps(record))
+            self._schema.parse(json.dumps(record), checks_calendar=checks_calendar)
         except ValueError as error:
             return str(error)
         return None

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -103,9 +104,7 @@ def records(
     plan = plan_for(schema, strengths or not no_vary, unique or (), temperatures)
     prompts, count = inputs.prompts("" if prompt is None and inputs == Inputs() else prompt), inputs.count()
     output = out.output
-    columns = Columns(
-        schema, bool(output and (output.suffix.lower() in SEPARATOR_OF_SUFFIX or is_parquet(output)))
-    )
+    is_table = bool(output and (output.suffix.lower() in SEPARATOR_OF_SUFFIX or is_parquet(output)))
 
     def show(request: Request, record: Any, line: Record) -> None:
         return print_json(line) if out.as_json else print(printable(json.dumps(record, ensure_ascii=False)))
@@ -115,6 +114,9 @@ def records(
 
     failure = None
     with open_batch(output, seed) as batch, ExitStack() as stack:
+        columns = Columns(schema, is_table, () if batch.results is None else batch.results.fields)
+        if not vary and not no_vary and batch.results is not None and batch.results.run:
+            plan = replace(plan, vary=batch.results.run.get("vary", plan.vary))
         if server_url is None:
             model = loading.load(model_name)
             engine, sampler = engine_of(model), sampling.sampler(model, settings)

@@ -14,6 +14,7 @@ from semtemp.records.fields import fields_of
 from semtemp.records.grammar import Grammar, SchemaRule
 from semtemp.records.json_schema import sources
 from semtemp.records.json_schema.dialects import standardised
+from semtemp.records.json_schema.formats import WITHOUT_CALENDAR
 from semtemp.records.json_schema.narrowing import narrowed
 from semtemp.records.json_schema.shapes import Shapes
 from semtemp.sampling.rules import Rule
@@ -27,10 +28,19 @@ class Schema:
         with _naming(sources.name_of(source)):
             self.definition = sources.definition_of(source)
             standard = standardised(sources.exact_definition_of(source) or self.definition)
-            self._validator = jsonschema_rs.Draft202012Validator(
-                standard, validate_formats=True, offline=True
-            )
-            shapes = Shapes(standard, takes_bare_decimals=whole and not self._model).root
+            self._validators = {
+                checks_calendar: jsonschema_rs.Draft202012Validator(
+                    standard,
+                    None if checks_calendar else WITHOUT_CALENDAR,
+                    validate_formats=True,
+                    offline=True,
+                )
+                for checks_calendar in (True, False)
+            }
+            known = Shapes(standard, takes_bare_decimals=whole and not self._model)
+            shapes = known.of([standard])
+            if whole and {kind for one in shapes for kind in one.types} == {"object", "null"}:
+                shapes = known.of([standard, {"type": "object"}])
             self.fields = fields_of(shapes, whole=whole)
             self._grammar = Grammar(narrowed(shapes, whole=whole))
         is_closed = all(
@@ -55,12 +65,12 @@ class Schema:
         lines += (f"- {name}: {one.told}" if one.told else f"- {name}" for name, one in self.fields.items())
         return "\n".join(lines)
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str, *, checks_calendar: bool = True) -> Any:
         """The JSON value. It is checked against the whole schema, as the grammar may know only a part."""
         value = json.loads(text, parse_float=sources.finite)
         if not is_unicode(json.dumps(value, ensure_ascii=False)):
             raise ValueError("it is not valid Unicode")
-        if error := next(self._validator.iter_errors(value), None):
+        if error := next(self._validators[checks_calendar].iter_errors(value), None):
             place = ".".join(map(str, error.instance_path))
             raise ValueError(f"{place}: {first_line(error)}" if place else first_line(error))
         self.instance(value)

@@ -36,6 +36,7 @@ class ResultFile:
         self._journal = stack.enter_context(closing(Journal(path)))
         self._stored = stack.enter_context(closing(StoredRows(path, self._journal)))
         self.run = self._stored.run  # the settings of the rows that were already there
+        self.fields = self._stored.fields  # and their fields
         self._is_resumed = self._has_written = self._is_behind = False
         self._is_appendable = path.is_file() and not path.stat().st_size
         self._is_sorted, self._last, self._due = True, NO_KEY, 0.0

@@ -47,6 +47,7 @@ class StoredRows:
             is_damaged |= found.is_cut or (isinstance(self.layout, Table) and bool(self.layout.columns))
         settings = (first or {}).get(RUN_FIELD) or (made or {}).get(RUN_FIELD)
         self.run = shared_settings(settings) if settings and (first or is_damaged or is_taken_over) else None
+        self.fields = list(first or made or ()) if self.run else []
         if not made or self.run != shared_settings(made[RUN_FIELD]):
             journal.clear()  # the output was deleted or emptied to start afresh, or is another run's
 

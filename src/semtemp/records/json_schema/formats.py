@@ -1,5 +1,7 @@
 """The formats of strings that are understood. Any other is an annotation."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -63,3 +65,12 @@ _FORMATS = {
     "emoji": Format("emoji"),
 }
 FORMATS = {name: one for names, one in _FORMATS.items() for name in names.split()}
+
+
+def _check(pattern: str) -> Callable[[str], bool]:
+    return lambda text: bool(re.fullmatch(pattern, text, re.IGNORECASE | re.ASCII))
+
+
+_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
+# Checks of the digits' layout alone.
+WITHOUT_CALENDAR = {"date": _check(_DAY), "time": _check(_CLOCK), "date-time": _check(f"{_DAY}T{_CLOCK}")}

@@ -32,7 +32,6 @@ class Shapes:
     def __init__(self, root: Part, *, takes_bare_decimals: bool) -> None:
         self._defs, self._size, self._takes_bare_decimals = root["$defs"], 0, takes_bare_decimals
         self._known: dict[tuple[int, ...], tuple[list[Subschema], list[Shape]]] = {}
-        self.root = self.of([root])
 
     def of(self, subschemas: Iterable[Subschema]) -> list["Shape"]:
         """The ways to fit all of `subschemas`."""
