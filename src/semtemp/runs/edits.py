@@ -48,10 +48,8 @@ def _is_converted(value: object, cell: str) -> bool:
             return isinstance(json.loads(cell.lower()), str)
         except (RecursionError, ValueError):
             return True
-    if cell == value.encode("cp1252", "replace").decode("cp1252") or cell == value.upper() in (
-        "TRUE",
-        "FALSE",
-    ):
+    in_old_encoding = value.encode("cp1252", "replace").decode("cp1252")
+    if cell == in_old_encoding or cell.strip() == value or cell == value.upper() in ("TRUE", "FALSE"):
         return True
     if not _NUMBER_OR_DATE.fullmatch(value) or _SHORT_INTEGER.fullmatch(value):
         return False

@@ -95,8 +95,8 @@ class Table:
                     for at, name in enumerate(names)
                 ]
                 table = cls(separator, columns)
-                above = islice(_table_spans(path, separator), MAX_TITLE_ROWS + 1)
-                above = (table._found(one) for one in above if one.offset < span.offset)
+                top = islice(_table_spans(path, separator), MAX_TITLE_ROWS + 1)
+                above = (table._found(one) for one in top if one.offset < span.offset)
                 table.is_in_order = most is not None and all(one.fault for one in above)
                 if table.is_in_order:
                     with path.open("rb") as file:

@@ -58,7 +58,7 @@ def checked(row: Record) -> Record:
     row |= zip(INDEX_FIELDS, key_of(row), strict=True)
     if isinstance(row.get(RUN_FIELD), str):
         row[RUN_FIELD] = json.loads(row[RUN_FIELD])
-    if RUN_FIELD in row and not isinstance(row[RUN_FIELD]["version"], int):
+    if RUN_FIELD in row and not isinstance(row[RUN_FIELD]["version"], int | float):
         raise ValueError("no version")
     return row
 
