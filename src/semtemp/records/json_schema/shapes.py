@@ -37,7 +37,7 @@ class Shapes:
         """The ways to fit all of `subschemas`."""
         distinct = {id(one): one for one in subschemas if one is not True}
         if (key := tuple(distinct)) not in self._known:
-            held = list(distinct.values())  # so that their ids stay theirs
+            held = list[Subschema](distinct.values())  # so that their ids stay theirs
             shapes = (Shape(parts, self) for parts in self._expanded(held, [[]], ()))
             self._known[key] = held, [one for one in shapes if one.types]
         return self._known[key][1]
