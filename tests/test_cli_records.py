@@ -13,7 +13,7 @@ from semtemp.records.schemas import Schema
 from semtemp.runs.cells import as_text
 from tests.conftest import assert_refused
 from tests.test_records import SHORT, matching, of
-from tests.test_result_edits import edit, with_cell, without
+from tests.test_result_edits import edit, load, with_cell, without
 
 DATA = Path(__file__).parent / "data"
 SCHEMA = of(
@@ -22,6 +22,7 @@ SCHEMA = of(
     home=of(city=SHORT),
     prompt={"type": "boolean"},
 )
+COMBINED = {"properties": {"a": {"enum": [1, 2, 3, 4]}}, "anyOf": [{"required": ["a"]}], "maxProperties": 1}
 
 
 @pytest.fixture
@@ -125,6 +126,15 @@ def test_a_parquet_run_of_an_earlier_release_resumes(records):
     Path("out.parquet").unlink()
     assert records(*flags, "--seed", 2).returncode == 0
     assert len(rows_of("out.parquet")) == 1
+
+
+def test_an_earlier_table_with_whole_records_in_one_column_stays_so(records):
+    Path("schema.json").write_text(json.dumps(COMBINED))
+    shutil.copy(DATA / "records-v1-whole.csv", "out.csv")
+    assert records("Go", "-n", 4, "--unique", "a", "--output", "out.csv").returncode == 0
+    rows = load(Path("out.csv"))
+    assert list(rows[0])[3:] == ["record", "semtemp"]
+    assert sorted(json.loads(row["record"])["a"] for row in rows) == [1, 2, 3, 4]
 
 
 def test_a_stored_parquet_file_resumes(records):

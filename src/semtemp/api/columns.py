@@ -1,7 +1,6 @@
 """A record as a row of results, and back."""
 
 import json
-import reprlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice, product
@@ -43,16 +42,17 @@ class Columns:
 
     def check(self, row: Record) -> None:
         """Raises a ValueError unless the row holds a record that fits the schema."""
+        self._follow(row)
         require_fields(row, self._names or [WHOLE])
         if fault := self._fault(self.record_in(row), row):
-            cells = reprlib.repr([row[column] for column in self._names or [WHOLE]])
-            raise ValueError(f"{cells} does not fit the schema ({fault})")
+            raise ValueError(f"the record does not fit the schema ({fault})")
 
     def record_in(self, row: Record) -> Any:
         """A table's cell has no type, so this is the likeliest reading that fits the schema, if any does."""
         if not self._is_table:
             return row[WHOLE]
-        fitting = (one for one in islice(self._records(row), MOST_READINGS) if not self._fault(one, row))
+        self._follow(row)
+        fitting = (one for one in self._records(row) if not self._fault(one, row))
         return next(fitting, next(self._records(row)))
 
     def _fault(self, record: Any, row: Record) -> str | None:
@@ -64,25 +64,29 @@ class Columns:
             return str(error)
         return None
 
-    def _records(self, row: Record) -> Iterator[Any]:
-        if not self._names:
-            return (one for one in self._readings(ROOT, row[WHOLE]) if one is not _ABSENT)
-        names = self._names.values()
-        choices = product(*(self._readings(name, row.get(column)) for column, name in self._names.items()))
-        return ({k: v for k, v in zip(names, values, strict=True) if v is not _ABSENT} for values in choices)
+    def _follow(self, row: Record) -> None:
+        """Earlier releases spread fewer kinds of schema over columns. Their tables stay as they began."""
+        if WHOLE in row and not self._names.keys() <= row.keys():
+            self._names = {}
 
-    def _readings(self, name: str, cell: Any) -> list[Any]:
+    def _records(self, row: Record) -> Iterator[Any]:
+        """The row's readings: first with every property, then without the empty ones, then with any."""
+        if not self._names:
+            yield from self._readings(ROOT, row[WHOLE], [None, ""])
+            return
+        for blanks in [None, ""], [_ABSENT], [None, _ABSENT, ""]:
+            cells = (self._readings(name, row.get(column), blanks) for column, name in self._names.items())
+            for values in islice(product(*cells), MOST_READINGS):
+                yield {k: v for k, v in zip(self._names.values(), values, strict=True) if v is not _ABSENT}
+
+    def _readings(self, name: str, cell: Any, blanks: list[Any]) -> list[Any]:
         """What the cell could stand for, the likeliest first."""
-        if cell is None:
-            return [None, _ABSENT]
+        if cell is None or cell == "":
+            return [one for one in blanks if one != "" or cell == ""]
         if not isinstance(cell, str):
             return [cell] if (bare := without_nulls(cell)) == cell else [cell, bare]
         field = self._schema.fields.get(name)
-        is_text = field is not None and field.is_string and not field.is_item
-        if not cell:
-            is_free = field and is_text and not (field.is_listed or field.has_pattern or field.format)
-            return ["", None, _ABSENT] if is_free else [None, _ABSENT, ""]
         with suppress(RecursionError, ValueError):
             value = json.loads(cell.lower() if cell in ("TRUE", "FALSE", "True", "False") else cell)
-            return [cell, value] if is_text else [value, cell]
+            return [cell, value] if field and field.is_string and not field.is_item else [value, cell]
         return [cell]
