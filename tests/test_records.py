@@ -126,6 +126,28 @@ def test_a_record_that_runs_out_of_tokens_is_drawn_again_but_not_for_ever(roomy)
         list(roomy.records("Go", schema, max_tokens=3))
 
 
+def test_the_run_goes_on_without_a_record_that_fails_and_says_why(roomy):
+    prompts = [Prompt("Go" * (3000 if place == 1 else 1), where=f"line {place}") for place in range(5)]
+    drawing, found = drawing_of(roomy, of(a=SHORT), batch_size=1), []
+    with pytest.raises(ValueError, match=r"1 record is missing\. line 1 has .* tokens"):
+        found.extend(recording.in_order(drawing, requests_for(prompts, 1, 0), 1))
+    assert [request.prompt_index for request, _ in found] == [0, 2, 3, 4]
+
+
+def test_records_that_keep_running_out_of_tokens_are_left_out(roomy):
+    schema = of(a={"enum": ["x", *(letter * 40 for letter in "abcdefgh")]})
+    drawing, found = drawing_of(roomy, schema, semtemp.Sampler(temperature=math.inf), max_tokens=20), []
+    with pytest.raises(ValueError, match=r"\d+ records are missing\. .*ran out of tokens"):
+        found.extend(drawing.records(requests_for([Prompt("Go")], 40, 0)))
+    assert len(found) + len(drawing.missing) == 40
+    assert max(request.sample_index for request, _ in found) > min(drawing.missing)[1] + 16
+
+
+def test_a_run_in_which_every_record_fails_stops_early(roomy):
+    with pytest.raises(ValueError, match=r"^\d\d records are missing, and the run stopped there"):
+        list(roomy.records("Go", of(a={"enum": ["y" * 40, "z" * 40]}), n=100_000, max_tokens=12))
+
+
 @pytest.mark.parametrize(
     ("field", "values"),
     [
@@ -196,33 +218,6 @@ def test_the_cursor_follows_any_cut_of_a_text():
     for cut in range(len(text)):
         cursor = Cursor(())
         assert [*cursor.read(text[:cut]), *cursor.read(text[cut:])] == expected
-
-
-def tokens_standing(table, tokenizer, text, unsure=b""):
-    """Write a record byte by byte, with a model that is unsure only of the bytes in `unsure`."""
-    rule, tokens = table.rule(), []
-    for byte in text:
-        logits = np.full(tokenizer.width, 0 if byte in unsure else -30, np.float32)
-        logits[token := tokenizer.token_bytes.index(bytes([byte]))] = 0
-        rule.apply([], tokens, logits)
-        rule.accept(token)
-        tokens.append(token)
-        if taken := rule.retracted([], tokens, False):
-            return text[: len(tokens) - taken]
-    return text
-
-
-@pytest.mark.parametrize(
-    ("value", "unsure"), [(b"", b""), (b"pet", b""), (b"Dxq", b"xq")], ids=["empty", "echo", "unsure"]
-)
-def test_a_doubtful_value_is_taken_back_once(roomy, value, unsure):
-    table = drawing_of(roomy, of(pet={"type": "string", "description": "their pet"})).table
-    tokenizer, good, doubtful = engine_of(roomy).tokenizer, b'{"pet": "cow"}', b'{"pet": "%s"}' % value
-    assert tokens_standing(table, tokenizer, good) == good
-    assert tokens_standing(table, tokenizer, doubtful, unsure) == b'{"pet": "'
-    assert (
-        tokens_standing(table, tokenizer, doubtful, unsure) == doubtful
-    )  # it was chosen in spite of its cost
 
 
 def test_keys_are_forced_up_to_the_token_that_opens_a_string(smollm):

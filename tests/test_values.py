@@ -219,8 +219,8 @@ def replies(served, prompt, schema=None, **fields):
 
 
 def test_serve_shows_the_schema(served):
-    schema = of(x=TEXT | {"description": "the capital of Japan"})
-    assert [*map(json.loads, replies(served, "Answer.", schema, temperature=0))] == [{"x": "Tokyo"}]
+    schema = of(city=TEXT | {"description": "the capital of Japan"})
+    assert [*map(json.loads, replies(served, "Answer.", schema, temperature=0))] == [{"city": "Tokyo"}]
 
 
 def test_serve_keeps_a_quotation(served):
@@ -245,7 +245,8 @@ def test_a_real_model_gives_plausible_dates_and_lists_of_several_lengths(smollm)
 
 def test_records_on_a_server_keep_a_quotation_and_end_with_a_sentence(served, cli, tmp_path):
     (path := tmp_path / "schema.json").write_text(json.dumps(of(text=TEXT | {"maxLength": 40})))
-    prompt = 'Repeat this text exactly: She said "hello" to me. Then she closed the window and left.'
+    prompt = 'Repeat exactly: We met at the "Blue Moon" cafe. Then she closed the window and left.'
     server = ["--server", f"{served.server.url}/v1", "--tokenizer", SMOLLM]
     result = cli("records", prompt, "--schema", path, "-n", 1, "--temperature", 0, "--no-vary", *server)
-    assert json.loads(result.stdout) == {"text": 'She said "hello" to me.'}
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout) == {"text": 'We met at the "Blue Moon" cafe.'}

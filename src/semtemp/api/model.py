@@ -257,8 +257,8 @@ class Model:
             batch_size=batch_size,
         )
         requests, sampler = _work([prompt], n, sampler, seed)
-        found = recording.local(self._engine, plan, self._engine.fitted(sampler), decoding).records(requests)
-        return (plan.schema.instance(record) for _, record in recording.in_order(found, n))
+        drawing = recording.local(self._engine, plan, self._engine.fitted(sampler), decoding)
+        return (plan.schema.instance(record) for _, record in recording.in_order(drawing, requests, n))
 
     def ask(
         self,

@@ -10,7 +10,8 @@ from semtemp.core.decoding import Decoding
 from semtemp.engine.requests import Request
 from semtemp.engine.running import Engine
 from semtemp.records.drawing import Drawing
-from semtemp.records.plan import Plan, Table
+from semtemp.records.plan import Plan
+from semtemp.records.table import Table
 from semtemp.sampling.sampler import Sampler
 
 
@@ -40,15 +41,16 @@ def remote(url: str, name: str | None, tokenizer: str | None, plan: Plan, sample
         yield served.id, backend.tokenizer, lambda decoding: Drawing(table, backend, decoding, decoder)
 
 
-def in_order(found: Iterable[tuple[Request, Any]], n: int) -> Iterator[tuple[Request, Any]]:
-    """Hold back each record until those before it have come, or the run has failed."""
+def in_order(drawing: Drawing, requests: Iterable[Request], n: int) -> Iterator[tuple[Request, Any]]:
+    """Hold back each record until those before it have come or are given up, or the run has failed."""
     waiting: dict[int, tuple[Request, Any]] = {}
     due = 0
     try:
-        for request, record in found:
+        for request, record in drawing.records(requests):
             waiting[request.prompt_index * n + request.sample_index] = request, record
-            while due in waiting:
-                yield waiting.pop(due)
+            while due in waiting or divmod(due, n) in drawing.missing:
+                if due in waiting:
+                    yield waiting.pop(due)
                 due += 1
     except (OSError, ValueError):
         yield from (waiting[place] for place in sorted(waiting))

@@ -110,7 +110,7 @@ def records(
         return print_json(line) if out.as_json else print(printable(json.dumps(record, ensure_ascii=False)))
 
     def work(requests: Iterable[Request]) -> Iterable[tuple[Request, Any]]:
-        return drawing.records(requests) if output else recording.in_order(drawing.records(requests), n)
+        return drawing.records(requests) if output else recording.in_order(drawing, requests, n)
 
     failure = None
     with open_batch(output, seed) as batch, ExitStack() as stack:

@@ -2,13 +2,15 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from semtemp._util.arrays import Array, Integers, stacked
+from semtemp._util.arrays import Array, Floats, Integers, stacked, to_numpy
 from semtemp._util.errors import first_line
 from semtemp.core.partition import check_fit
+from semtemp.engine import reading
 from semtemp.engine.prefixes import KEPT, WORTH_SHARING, common_length
 from semtemp.engine.requests import Job
 from semtemp.engine.rows import Row
@@ -98,6 +100,10 @@ class Loop:
             self._branch_out()
         return steps
 
+    def next_logits(self, texts: Sequence[Sequence[int]]) -> Floats:
+        """[texts, V]: the model's own after each text, which is no job."""
+        return to_numpy(reading.read(self.sequences, texts, [1] * len(texts)), np.float32)
+
     def close(self) -> None:
         self.sequences.release(branch.sequence for branch in self._branches)
         self._waiting, self._branches = {}, []
@@ -161,15 +167,15 @@ class Loop:
 
     def _read(self) -> Array | None:
         """Give each branch its logits. Returns them as [rows, V] if each row has its own among them."""
-        if not (reading := [branch for branch in self._branches if 0 < len(branch.unread) <= self.chunk]):
+        if not (ready := [branch for branch in self._branches if 0 < len(branch.unread) <= self.chunk]):
             return None
-        logits = self.sequences.step({branch.sequence: branch.unread for branch in reading})
-        for branch, own in zip(reading, logits, strict=True):
+        logits = self.sequences.step({branch.sequence: branch.unread for branch in ready})
+        for branch, own in zip(ready, logits, strict=True):
             branch.length, branch.unread, branch.logits = branch.length + len(branch.unread), [], own
             if branch.is_fresh:
                 row, branch.is_fresh = branch.rows[0], False
                 self.sequences.prefixes.keep_prompt(branch.sequence, row.prompt + row.tokens, own)
-        return logits if len(reading) == self._running else None
+        return logits if len(ready) == self._running else None
 
     def _draw(self, batch: Array | None) -> list[Step]:
         plain: defaultdict[Sampler, list[tuple[Row, Array]]] = defaultdict(list)
@@ -194,8 +200,12 @@ class Loop:
 
     def _draw_one(self, row: Row, logits: Array) -> list[Step]:
         try:
-            sampler, ruled = row.ruled(logits)
-            return row.add(Drawn(int(sampler.sample(ruled, row.generator)), sampler, logits, ruled))
+            length = len(row.tokens)
+            while True:  # a draw that a rule refuses is made again from the same logits
+                sampler, ruled = row.ruled(logits)
+                steps = row.add(Drawn(int(sampler.sample(ruled, row.generator)), sampler, logits, ruled))
+                if steps or row.finished or not length == row.read == len(row.tokens):
+                    return steps
         except ValueError as error:
             row.finished, row.read = True, 0
             self.failures.append((row.job, error))

@@ -42,7 +42,7 @@ class Row:
     def add(self, drawn: Drawn) -> list[Step]:
         """The steps that this token settles, with those of the tokens that it forces."""
         self.read = len(self.tokens)
-        for rule in self.rules:
+        for rule in reversed(self.rules):
             length, token = rule.revised(self.tokens, drawn.id)
             if token is None:
                 self._take_back(len(self.tokens) - length)

@@ -2,25 +2,35 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, Protocol
 
+from semtemp._util.arrays import Floats
 from semtemp._util.errors import SettingError
 from semtemp.backends.protocol import Backend
+from semtemp.backends.tokenizer import TooLongError
 from semtemp.core.decoding import Decoding
 from semtemp.core.prompts import Prompt
 from semtemp.engine.requests import Job, Request
 from semtemp.engine.steps import Completion, Step
-from semtemp.records.plan import Table
+from semtemp.records.bounds import BoundsRule, bounds_of
+from semtemp.records.context import Context
+from semtemp.records.instruction import Prompter
 from semtemp.records.steering import FieldRule
+from semtemp.records.table import Table
+from semtemp.sampling.rules import Rule
 
 CUT_OFF, INVALID, REPEATED = "out of tokens", "invalid", "repeated"
 # A repeat teaches the memory a way to a used value. So it is worth these tries and one for each such value,
 # until the memory knows of no other way.
 MOST_TRIES = {CUT_OFF: 8, INVALID: 16, REPEATED: 200}
 TRIES_ONCE_RUN_OUT = 4
+MOST_MISSING_IN_A_ROW = 32  # by then the fault is in the job, and not in some of its records
+MOST_FIELDS_ASKED_ALONE = 64
+MISSING_NAMED = 5
 
 
 class Decoder(Protocol):
@@ -34,92 +44,130 @@ class Decoder(Protocol):
 
     def step(self) -> list[Step]: ...
 
+    def next_logits(self, texts: Sequence[Sequence[int]]) -> Floats: ...
+
     def close(self) -> None: ...
 
 
 @dataclass
 class _Attempt:
     request: Request
+    context: Context
     tries: Counter[str] = field(default_factory=Counter)
 
 
 class Drawing:
-    """`redrawn` counts the records that were drawn again, by cause, and `tokens` all that was drawn."""
+    """`redrawn` counts the records that were drawn again, by cause, and `tokens` all that was drawn.
+
+    `missing` has why each record that was given up was, by its prompt's index and its own.
+    """
 
     def __init__(
         self, table: Table, backend: Backend, decoding: Decoding, decoder: Callable[[], Decoder]
     ) -> None:
         self.table, self.redrawn, self.tokens = table, Counter[str](), 0
+        self.missing: dict[tuple[int, int], str] = {}
         self._backend, self._decoding, self._decoder = backend, decoding, decoder
-        self._told: tuple[Prompt, Prompt] | None = None
+        self._prompter, self._missing_in_a_row = Prompter(backend, decoding), 0
+        self._told: tuple[Prompt, Prompt, list[int]] | None = None
 
     def records(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Any]]:
-        """Each request's record as it finishes. A failure is raised after the records that were under way."""
+        """Each request's record as it finishes. A failure is raised after the records that can be had."""
         waiting, under_way = iter(requests), dict[Job, tuple[_Attempt, FieldRule]]()
         failure: Exception | None = None
 
         def start(attempt: _Attempt) -> None:
-            job, rule = self._job(attempt)
-            decoder.add(job)
-            under_way[job] = attempt, rule
+            try:
+                job, rule = self._job(attempt)
+            except TooLongError as error:
+                self._give_up(attempt, str(error))
+            else:
+                decoder.add(job)
+                under_way[job] = attempt, rule
 
         with closing(self._decoder()) as decoder:
             while True:
                 try:
                     while (
                         not failure
+                        and self._missing_in_a_row < MOST_MISSING_IN_A_ROW
                         and len(under_way) < self._decoding.batch_size
                         and (new := next(waiting, None))
                     ):
-                        start(_Attempt(new))
+                        start(_Attempt(new, self.table.context(new.prompt)))
                 except (ValueError, OSError) as error:
                     failure = error
                 if not under_way:
                     break
-                for step in decoder.step():
-                    self.tokens += 1
-                    if step.job not in under_way or not (step.completion or under_way[step.job][1].repeated):
-                        continue
-                    attempt, rule = under_way.pop(step.job)
+                if not self.tokens:
+                    self._ask_alone(decoder)
+                for job, cause, found in self._finished(decoder, under_way):
+                    attempt, rule = under_way.pop(job)
                     self.tokens += rule.taken_back
-                    if not step.completion:  # the rest of a record that repeats would be wasted
-                        decoder.cancel(step.job)
-                    cause, found = self._judge(step.completion, rule)
                     if cause is None:
                         self.table.keep(found)
+                        self._missing_in_a_row = 0
                         yield attempt.request, found
-                    elif error_ := self._give_up(attempt, rule, cause, found):
-                        failure = failure or error_
-                    else:
+                    elif self._is_tried_again(attempt, rule, cause, found):
                         start(attempt)
-                while decoder.failures:
-                    job, failed = decoder.failures.pop()
-                    under_way.pop(job, None)
-                    failure = failure or failed
-        if failure:
-            raise failure
+                    elif cause == REPEATED:
+                        failure = failure or SettingError(
+                            f"the unique values of {found!r} ran out; ask for fewer records"
+                        )
+                    else:
+                        self._give_up(attempt, _reason(attempt.request, cause, found))
+        if failure or self.missing:
+            raise failure or SettingError(self._what_is_missing())
+
+    def _ask_alone(self, decoder: Decoder) -> None:
+        """Learn how the model starts each field where it is told of nothing else."""
+        fields, asked = self.table.plan.schema.fields, {}
+        for name, evidence in islice(self.table.evidence(), MOST_FIELDS_ASKED_ALONE):
+            with suppress(TooLongError):
+                asked[evidence] = self._prompter.alone(name, fields[name])
+        for evidence, logits in zip(
+            asked, decoder.next_logits(list(asked.values())) if asked else (), strict=True
+        ):
+            evidence.learn_habit(logits)
 
     def _job(self, attempt: _Attempt) -> tuple[Job, FieldRule]:
-        request, rule = attempt.request, self.table.rule()
+        request, tries, schema = attempt.request, attempt.tries, self.table.plan.schema
         if self._told is None or self._told[0] is not request.prompt:
-            self._told = request.prompt, self._with_instruction(request.prompt)
-        key = hashlib.sha256(f"{request.seed} {attempt.tries.total()}".encode()).digest()
-        asked = replace(request, prompt=self._told[1], seed=int.from_bytes(key[:8]) >> 1)
-        rules = self.table.plan.schema.rule(self._backend), rule
-        return Job(asked, self.table.sampler, self._decoding, rules), rule
+            self._told = request.prompt, *self._prompter.told(request.prompt, schema.instruction)
+        seed = int.from_bytes(hashlib.sha256(f"{request.seed} {tries.total()}".encode()).digest()[:8]) >> 1
+        attempt.context.values.clear()
+        rule = self.table.rule(attempt.context, seed, is_retry=tries.total() > tries[REPEATED])
+        asked, rules = (
+            replace(request, prompt=self._told[1], seed=seed),
+            list[Rule]([schema.rule(self._backend), rule]),
+        )
+        if bounds_of(schema.fields):
+            rules.append(
+                BoundsRule(schema.fields, self._backend.tokenizer.token_bytes, attempt.context.prompt)
+            )
+        return Job(asked, self.table.sampler, self._decoding, rules, self._told[2]), rule
 
-    def _with_instruction(self, prompt: Prompt) -> Prompt:
-        if prompt.is_continued:
-            raise ValueError(f"{prompt.where}: a record is a whole reply, so end with the user's message")
-        text = f"{prompt.text}\n\n{self.table.plan.schema.instruction}".lstrip()
-        if prompt.conversation(self._decoding, self._backend.tokenizer.has_chat_template) is None:
-            return replace(prompt, content=f"{text}\n\n")
-        return replace(prompt, content=[*prompt.messages[:-1], {**prompt.messages[-1], "content": text}])
+    def _finished(
+        self, decoder: Decoder, under_way: dict[Job, tuple[_Attempt, FieldRule]]
+    ) -> Iterator[tuple[Job, str | None, Any]]:
+        """Take a step. A job that ends has None and its record, or why it is not kept and a detail."""
+        for step in decoder.step():
+            self.tokens += 1
+            if step.job not in under_way:
+                continue
+            if repeated := under_way[step.job][1].repeated:
+                decoder.cancel(step.job)  # the rest of the record would be wasted
+                yield step.job, REPEATED, repeated
+            elif step.completion:
+                yield step.job, *self._judge(step.completion)
+        while decoder.failures:
+            job, error = decoder.failures.pop()
+            if job in under_way:
+                yield job, INVALID, str(error)
 
-    def _judge(self, done: Completion | None, rule: FieldRule) -> tuple[str | None, Any]:
-        """None and the record, or else why it is not kept and a detail."""
-        if done is None or done.finish_reason != "stop":
-            return (REPEATED, rule.repeated) if rule.repeated else (CUT_OFF, None)
+    def _judge(self, done: Completion) -> tuple[str | None, Any]:
+        if done.finish_reason != "stop":
+            return CUT_OFF, None
         try:
             record = self.table.plan.schema.parse(done.text)
         except ValueError as error:
@@ -127,19 +175,30 @@ class Drawing:
         repeated = self.table.repeated_field(record)
         return (REPEATED, repeated) if repeated else (None, record)
 
-    def _give_up(self, attempt: _Attempt, rule: FieldRule, cause: str, detail: Any) -> ValueError | None:
+    def _is_tried_again(self, attempt: _Attempt, rule: FieldRule, cause: str, detail: Any) -> bool:
         rule.abandon()
         self.table.discard(rule)
         most = MOST_TRIES[cause] + (len(self.table.counts[detail]) if cause == REPEATED else 0)
         attempt.tries[cause] += most // TRIES_ONCE_RUN_OUT if cause == REPEATED and rule.has_run_out else 1
-        if attempt.tries[cause] < most:
+        if is_tried := attempt.tries[cause] < most:
             self.redrawn[cause] += 1
-            return None
-        where = f"{attempt.request.prompt.where}: {MOST_TRIES[cause]} draws of a record"
-        return SettingError(
-            {
-                CUT_OFF: f"{where} ran out of tokens; raise max_tokens, or give long fields a maxLength",
-                INVALID: f"{where} were invalid ({detail}); loosen that check",
-                REPEATED: f"the unique values of {detail!r} ran out; ask for fewer records",
-            }[cause]
-        )
+        return is_tried
+
+    def _give_up(self, attempt: _Attempt, reason: str) -> None:
+        self.missing[attempt.request.prompt_index, attempt.request.sample_index] = reason
+        self._missing_in_a_row += 1
+
+    def _what_is_missing(self) -> str:
+        count, reasons = len(self.missing), Counter(self.missing[place] for place in sorted(self.missing))
+        named = [reason + f" ({times:,} records)" * (times > 1) for reason, times in reasons.items()]
+        more = [f"and {len(named) - MISSING_NAMED:,} more"] * (len(named) > MISSING_NAMED)
+        stopped = ", and the run stopped there" * (self._missing_in_a_row >= MOST_MISSING_IN_A_ROW)
+        records = "1 record is" if count == 1 else f"{count:,} records are"
+        return ". ".join([f"{records} missing{stopped}", *named[:MISSING_NAMED], *more])
+
+
+def _reason(request: Request, cause: str, detail: Any) -> str:
+    draws = f"{request.prompt.where}: {MOST_TRIES[cause]} draws of a record"
+    if cause == CUT_OFF:
+        return f"{draws} ran out of tokens; raise max_tokens, or give long fields a maxLength"
+    return f"{draws} were invalid ({detail}); loosen that check"

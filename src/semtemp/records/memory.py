@@ -5,11 +5,10 @@ value, or to a new one at the price of leaving the model's favourite. So "New" s
 if the model also thinks of "New Delhi", while "Aard" is closed with "Aardvark" and is never garbled.
 
 A first token can promise more than its value keeps. So a value also costs what is doubtful about it: that the
-model was less sure of its rest than is usual in this field, or that it only echoes the field's description.
+model was less sure of its rest than is usual in this field, or that it only echoes what the model has read.
 """
 
 import math
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
@@ -17,15 +16,17 @@ import numpy as np
 
 from semtemp._util.arrays import Floats
 from semtemp.records.spellings import CLOSING, SILENT, Spellings
+from semtemp.records.top_tokens import TopTokens
 
-# These won on the tuning fields of `python -m benchmarks.records`.
-FIRST_USE = 5.0  # nats, at strength 1
+# These won on the tuning tasks of `make bench-records`.
+FIRST_USE = 7.0  # nats, at strength 1
 GROWTH = 1.0  # nats for each factor of e in the uses; at 1, what must repeat keeps the model's proportions
 # Inside a value, a step away from the model's favourite counts this many times: it is more often a slip.
 INNER_WEIGHT = 2.5
 SILENT_COST = 4.0
 DOUBT_WEIGHT = 2.0  # for each nat by which a value's rest is less likely than the field's mean
-ECHO_COST = 10.0
+ECHO_COST, ECHO_STEP = 15.0, 2.0
+FLOOR_STEP = 2.0  # nats by which the floor sinks when the strength is doubled
 MARGIN = 0.5  # a value is drawn again if it costs this much more than the memory knew
 UNSEEN_OTHER = 12.0  # the guessed cost of another way on, for a value that an earlier run drew
 # A value that must be unique costs more than any token's improbability.
@@ -45,11 +46,10 @@ class Choice:
 
 
 class Memory:
-    """Its size grows with the different values alone. Values are doubted only if a description is `told`."""
+    """Its size grows with the different values alone."""
 
-    def __init__(self, spellings: Spellings, strength: float, *, unique: bool, told: str | None) -> None:
+    def __init__(self, spellings: Spellings, strength: float, *, unique: bool) -> None:
         self.spellings, self.unique, self._strength = spellings, unique, strength
-        self._told_words = None if told is None else set(_words(told.encode()))
         self._judged, self._mean_surprise = 0, 0.0
         self._uses: Counter[bytes] = Counter()
         self._costs: defaultdict[bytes, dict[int, float]] = defaultdict(dict)  # by beginning and spelling
@@ -57,14 +57,20 @@ class Memory:
     def has(self, value: bytes) -> bool:
         return self._uses[self.spellings.key(value)] > 0
 
-    def costs(self, value: bytes) -> Floats:
-        """What to take from each logit [V] after `value`."""
+    def costs(self, value: bytes, first: TopTokens | None = None, floor: float = -math.inf) -> Floats:
+        """What to take from each logit [V] after `value`.
+
+        Where the `first` tokens are known, a used value comes again before one that starts below `floor`.
+        """
         costs, key = np.zeros(self.spellings.count, np.float32), self.spellings.key(value)
         if known := self._costs.get(key):
             costs[SILENT] = SILENT_COST * self._strength  # or stray punctuation would be the cheap way out
             costs[np.fromiter(known, np.int64)] = np.fromiter(known.values(), np.float32)
         if self._uses.get(key):
             costs[CLOSING] = max(costs[CLOSING], self._cost(self._uses[key]))
+        if first is not None and not self.unique:
+            best = (first.log_probs - costs[self.spellings.classes[first.ids]]).max()
+            costs = np.maximum(costs - max(0, floor - FLOOR_STEP * math.log2(self._strength) - best), 0)
         costs /= self._weight(key)
         return np.asarray(costs[self.spellings.classes])
 
@@ -81,11 +87,14 @@ class Memory:
             key, spelling, -INNER_WEIGHT * same.max(), INNER_WEIGHT * (top - other), surprise, known_cost
         )
 
-    def reconsider(self, value: bytes, choices: list[Choice], *, is_short: bool) -> bool:
+    def reconsider(self, value: bytes, choices: list[Choice], *, is_echo: bool, is_doubted: bool) -> bool:
         """Whether a value costs more than was known when it was chosen. If so, that is known now."""
         uses = self._uses.get(self.spellings.key(value), 0)
-        cost = self._cost(uses) if uses else self._doubt(value, choices) if is_short else 0
+        cost = self._cost(uses) if uses else self._doubt(choices) if is_doubted else 0
+        cost = max(cost, ECHO_COST * is_echo)
         costs = self._costs_along(choices, cost)
+        if is_echo:  # its start must give way sooner or later, whatever else that could lead to
+            costs[0] = max(costs[0], choices[0].known_cost + ECHO_STEP)
         is_worse = any(costs[end] > choices[end].known_cost + MARGIN for end in ((0,) if uses else (0, -1)))
         if is_worse:
             self._set(choices, costs)
@@ -99,37 +108,28 @@ class Memory:
     def learn(self, value: bytes, choices: list[Choice]) -> None:
         key = self.spellings.key(value)
         self._uses[key] += 1
-        cost = self._cost(self._uses[key]) + (ECHO_COST if self._is_echo(value) else 0)
+        cost = self._cost(self._uses[key])
         if whole := self.spellings.class_of_key.get(key):  # the token that spells it at once
             self._costs[b""][whole] = max(cost, self._costs[b""].get(whole, 0))
         self._set(choices, self._costs_along(choices, cost))
 
     def forget(self, value: bytes, choices: list[Choice]) -> None:
-        """Open a value again, whose record was not kept."""
+        """Take back a use of a value."""
         key = self.spellings.key(value)
-        self._uses[key] = 0
+        self._uses[key] = 0 if self.unique else max(0, self._uses[key] - 1)
+        if self._uses[key]:
+            return
         self._costs[b""].pop(self.spellings.class_of_key.get(key, SILENT), None)
         for choice in choices:
             self._costs[choice.before].pop(choice.spelling, None)
 
-    def _doubt(self, value: bytes, choices: list[Choice]) -> float:
-        if self._told_words is None:
-            return 0
-        if self._is_echo(value):
-            return ECHO_COST
+    def _doubt(self, choices: list[Choice]) -> float:
         surprise, self._judged = sum(choice.surprise for choice in choices), self._judged + 1
         self._mean_surprise += (surprise - self._mean_surprise) / self._judged
         return self._cost_of_surprise(surprise)
 
     def _cost_of_surprise(self, surprise: float) -> float:
         return max(0, DOUBT_WEIGHT * (surprise - self._mean_surprise)) if self._judged else 0
-
-    def _is_echo(self, value: bytes) -> bool:
-        """Whether it is empty, or made mostly of the description's words."""
-        if self._told_words is None:
-            return False
-        words = _words(value)
-        return not self.spellings.key(value) or 2 * sum(w in self._told_words for w in words) > len(words)
 
     def _costs_along(self, choices: list[Choice], cost: float) -> list[float]:
         """Of each choice, given that of the value that they lead to."""
@@ -151,7 +151,3 @@ class Memory:
     @staticmethod
     def _weight(key: bytes) -> float:
         return INNER_WEIGHT if key else 1.0
-
-
-def _words(text: bytes) -> list[bytes]:
-    return re.findall(rb"[a-z0-9\x80-\xff]+", text.lower())

@@ -10,8 +10,9 @@ import jsonschema_rs
 from semtemp._util.errors import first_line
 from semtemp._util.files import is_unicode
 from semtemp.backends.protocol import Backend
-from semtemp.records.fields import fields_of
+from semtemp.records.fields import ROOT, fields_of
 from semtemp.records.grammar import Grammar, SchemaRule
+from semtemp.records.instruction import instruction
 from semtemp.records.json_schema import sources
 from semtemp.records.json_schema.dialects import standardised
 from semtemp.records.json_schema.formats import WITHOUT_CALENDAR
@@ -60,10 +61,10 @@ class Schema:
     @property
     def instruction(self) -> str:
         """What the model is told, after the user's prompt."""
-        lines = [self.definition["description"]] if self.definition.get("description") else []
-        lines.append("Answer in JSON with these fields:")
-        lines += (f"- {name}: {one.told}" if one.told else f"- {name}" for name, one in self.fields.items())
-        return "\n".join(lines)
+        keys = instruction(
+            {name: one.told for name, one in self.fields.items()}, has_root=ROOT not in self.properties
+        )
+        return f"{self.definition.get('description') or ''}\n{keys}".lstrip()
 
     def parse(self, text: str, *, checks_calendar: bool = True) -> Any:
         """The JSON value. It is checked against the whole schema, as the grammar may know only a part."""

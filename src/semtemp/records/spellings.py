@@ -2,11 +2,14 @@
 
 import re
 import unicodedata
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from semtemp._util.arrays import Floats
 from semtemp.backends.tokenizer import Tokenizer
+from semtemp.records.context import words_of
 
 SILENT, CLOSING = 0, 1  # the classes of tokens that add nothing to a value, and of those that end it
 _NOT_A_LETTER = re.compile(rb"[^a-z0-9\x80-\xff]+")
@@ -28,6 +31,19 @@ class Spellings:
             else:
                 classes.append(CLOSING if rest else SILENT)
         self.classes, self.count = np.array(classes), len(self.class_of_key) + 2
+        self._token_bytes = tokenizer.token_bytes
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The letters and digits of each token, as a context has them."""
+        return ["".join(words_of(data.decode(errors="ignore"))) for data in self._token_bytes]
+
+    @cached_property
+    def is_fragment(self) -> Floats:
+        """[V]: 1 for a token of up to three letters of the alphabet."""
+        return np.array(
+            [word.isascii() and word.isalpha() and len(word) < 4 for word in self.words], np.float32
+        )
 
     @staticmethod
     def of(tokenizer: Tokenizer, *, quoted: bool, strict: bool) -> "Spellings":

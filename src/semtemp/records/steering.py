@@ -1,125 +1,337 @@
-"""One record's way through its fields: each has its own temperature, and some have a memory."""
+"""One record's way through its fields. A value is drafted, and drawn again with the memory if it is free."""
 
+import json
+import math
 from collections.abc import Container, Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import numpy as np
 
 from semtemp._util.arrays import Floats
+from semtemp.backends.tokenizer import Tokenizer
+from semtemp.core.settings import or_default
+from semtemp.records.context import Context, words_of
 from semtemp.records.cursor import Cursor
+from semtemp.records.facts import PROBABLE, Draft, Evidence, Verdict
+from semtemp.records.fields import Field
 from semtemp.records.memory import FORBIDDEN, Choice, Memory
+from semtemp.records.top_tokens import TopTokens
+from semtemp.records.words import WordMemory
 from semtemp.sampling.rules import Rule
 from semtemp.sampling.sampler import Sampler
 
-# A longer value is a text, of which only this opening is remembered, unless it must be unique.
+# A longer value is a text, of which only this opening is drafted, and remembered whole unless it is unique.
 OPENING_TOKENS = 8
-MOST_RETAKES = 3  # of one value
+MOST_RETAKES, MOST_ECHOES = 3, 12  # of one value
+MOST_GUESSES = 3  # in one record, after each of which the value before it is drawn again
+MOST_HELD = 48  # tokens, for that
+
+
+class Stage(Enum):
+    DRAFT = auto()  # the model's favourite, to find out whether the context fixes it
+    FIXED = auto()  # the rest of a draft that the model was sure of
+    PLAIN = auto()  # as without a memory
+    FREE = auto()  # away from the used values
+    FREE_TEXT = auto()  # after a free opening, away from the used words
 
 
 @dataclass(frozen=True)
 class Treatment:
-    """How one field is drawn. `remembered` draws what the memory acts on, and `rest` the rest."""
+    """How one field is drawn. Only free text has `evidence` and `words`."""
 
-    is_string: bool
-    memory: Memory | None
-    remembered: Sampler
-    rest: Sampler
+    field: Field
+    samplers: Mapping[Stage, Sampler]
+    memory: Memory | None = None
+    evidence: Evidence | None = None
+    words: WordMemory | None = None
+    keeps_drafts: bool = True  # not where the user has chosen a temperature
+
+
+@dataclass
+class Value:
+    """One that the model has had a say in. Places count the record's tokens."""
+
+    name: str
+    treatment: Treatment
+    start: int
+    stage: Stage
+    first: TopTokens | None = None
+    floor: float = -math.inf
+    first_logits: Floats | None = None  # [V], until its stage is known
+    leaning: Floats | None = None  # [V], added to the first logits where it is free
+    # The tokens that this draft starts with, and then those of the further ones. The last is the first again.
+    leads: list[list[int]] = field(default_factory=list)
+    log_probs: dict[int, float] = field(default_factory=dict)  # by place, as are the choices
+    choices: dict[int, Choice] = field(default_factory=dict)
+    retakes: int = 0
+    echoes: int = 0
+    learned: bytes | None = None
+    end: float = math.inf
 
 
 class FieldRule(Rule):
-    """It comes after the schema's rule.
+    """It comes after the schema's rule. A draft never stands in a record that `is_retry` of a failed one.
 
     `repeated` is a unique field that has got a used value, and `has_run_out` says that one had no other left.
     """
 
     def __init__(
-        self, treatments: Mapping[str, Treatment], token_bytes: Sequence[bytes], fields: Container[str]
+        self,
+        treatments: Mapping[str, Treatment],
+        tokenizer: Tokenizer,
+        fields: Container[str],
+        context: Context,
+        seed: int,
+        *,
+        is_retry: bool = False,
     ) -> None:
-        self._treatments, self._token_bytes, self._cursor = treatments, token_bytes, Cursor(fields)
-        self._choices: list[Choice] | None = []  # of the value under way; None once its opening is learned
-        self._offered: tuple[Floats, Floats] | None = None
-        self.learned: list[tuple[str, bytes, list[Choice]]] = []
+        self._treatments, self._fields = treatments, fields
+        self._tokenizer, self._token_bytes = tokenizer, tokenizer.token_bytes
+        self._context, self._generator, self._is_retry = context, np.random.default_rng([seed, 1]), is_retry
+        self._cursor, self._pieces = Cursor(fields), list[bytes]()
+        self._offered: tuple[Floats, Floats | None] | None = None  # the logits, and the memory's costs
+        self._back_to: int | None = None
+        self._settled = self._guesses = 0
+        self.values: list[Value] = []
         self.repeated: str | None = None
         self.has_run_out = False
         self.taken_back = 0  # tokens, in all
-        self._length = self._start = self._retakes = 0  # `_start` tokens came before the first choice
-        self._cursor_at_start, self._blank, self._pieces = self._cursor, deepcopy(self._cursor), list[bytes]()
 
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
-        if memory := self.memory:
-            self._offered = logits.copy(), memory.costs(bytes(self._cursor.value))
-            logits -= self._offered[1]
+        if not (value := self._begun()) or not (memory := value.treatment.memory):
+            return
+        costs = None
+        if value.leaning is not None and len(tokens) == value.start:
+            logits += value.leaning
+        if value.learned is None:
+            costs = memory.costs(
+                bytes(self._cursor.value), value.first if not value.choices else None, value.floor
+            )
+        if costs is not None or value.stage is Stage.FREE_TEXT:
+            self._offered = logits.copy(), costs
+        if costs is not None and value.stage is Stage.FREE:
+            logits -= costs
 
     def sampler(self, tokens: Sequence[int], usual: Sampler) -> Sampler:
-        if not (treatment := self._treatment):
-            return usual
-        return treatment.remembered if self.memory else treatment.rest
+        if value := self._open:
+            return value.treatment.samplers[value.stage]
+        treatment = self._treatments.get(self._cursor.field or "")
+        return treatment.samplers[Stage.PLAIN] if treatment else usual
+
+    def revised(self, tokens: Sequence[int], token: int) -> tuple[int, int | None]:
+        if not (value := self._open) or not self._offered:
+            return len(tokens), token
+        treatment, top, written = value.treatment, TopTokens.of(self._offered[0]), bytes(self._cursor.value)
+        ahead = (value.leads or [[]])[0][len(tokens) - value.start :]
+        if is_led := bool(ahead and self._offered[0][ahead[0]] > -math.inf):
+            token = ahead[0]
+        if value.stage is Stage.DRAFT and treatment.evidence and treatment.memory:
+            if value.first is None:
+                value.first, value.first_logits = top, self._offered[0]
+                if not treatment.evidence.observe(self._context, top):
+                    self._set_free(value)
+                    return len(tokens), None
+            classes = treatment.memory.spellings.classes
+            if len(tokens) == value.start and not is_led:
+                token = top.favourite(classes)
+            value.log_probs[len(tokens)] = math.log(top.by_class(classes).get(int(classes[token]), 1e-9))
+        elif (
+            value.stage in (Stage.FREE, Stage.FREE_TEXT)
+            and treatment.words
+            and not is_led
+            and len(tokens) > value.start
+        ):
+            temperature = or_default(treatment.samplers[value.stage].settings.temperature)
+            given = self._context.prompt.words | self._context.earlier(value.name).words
+            if (costs := self._offered[1]) is not None:
+                top = TopTokens.of(self._offered[0] - costs)
+            token = treatment.words.revised(written, token, top, temperature, given, self._generator)
+        return len(tokens), token
 
     def accept(self, token: int) -> None:
-        if (memory := self.memory) and self._offered and self._choices is not None:
-            if not self._choices:
-                self._start, self._cursor_at_start = self._length, deepcopy(self._cursor)
-                self.has_run_out |= self._offered[1][token] >= FORBIDDEN / 10
-            self._choices.append(memory.choice(bytes(self._cursor.value), token, *self._offered))
-            memory.reserve(self._choices[-1])
-        self._offered, self._length = None, self._length + 1
+        value, written = self._open, bytes(self._cursor.value)
+        if value and self._offered and (memory := value.treatment.memory):
+            logits, costs = self._offered
+            if costs is not None:
+                value.choices[len(self._pieces)] = choice = memory.choice(written, token, logits, costs)
+                if value.stage is Stage.FREE:
+                    self.has_run_out |= len(value.choices) == 1 and costs[token] >= FORBIDDEN / 10
+                    memory.reserve(choice)
+            if value.stage in (Stage.FREE, Stage.FREE_TEXT) and value.treatment.words:
+                value.treatment.words.learn(written, token)
+        self._offered = None
         self._pieces.append(self._token_bytes[token])
-        for field, value in self._cursor.read(self._token_bytes[token]):
-            if self._takes_back(field, value):
+        for name, whole in self._cursor.read(self._token_bytes[token]):
+            if (value := self._open) and self._is_taken_back(value, whole, is_whole=True):
                 return
-            self._learn(field, value)
-            self._choices, self._retakes = [], 0
-        if (memory := self.memory) and not memory.unique and len(self._choices or ()) >= OPENING_TOKENS:
-            opening = self._cursor.field or "", bytes(self._cursor.value)
-            if not self._takes_back(*opening):
-                self._learn(*opening)
-                self._choices = None
+            if value:
+                self._learn(value, whole)
+                value.end, value.first_logits = len(self._pieces), None
+                for earlier in self.values[-3:-2]:
+                    earlier.leaning = None
+            self._context.values.append((name, words_of(_text(whole))))
+        if (value := self._open) and value.learned is None and len(value.choices) >= OPENING_TOKENS:
+            self._end_opening(value, bytes(self._cursor.value))
 
     def retracted(self, prompt: Sequence[int], tokens: Sequence[int], is_last: bool) -> int:
-        return len(tokens) - self._length
+        return 0 if self._back_to is None else len(tokens) - self._back_to
 
     def rewind(self, length: int) -> None:
-        if length < self._length:  # by another rule
-            self._choices = self._choices and self._choices[: max(0, length - self._start)]
-            self._length, self._cursor = length, deepcopy(self._blank)
-            list(self._cursor.read(b"".join(self._pieces[:length])))
-        self._offered = None
+        self._offered = self._back_to = None
+        if length == len(self._pieces):
+            return
+        self.taken_back += len(self._pieces) - length
         del self._pieces[length:]
+        self._cursor = Cursor(self._fields)
+        self._context.values = [
+            (name, words_of(_text(whole))) for name, whole in self._cursor.read(b"".join(self._pieces))
+        ]
+        for value in reversed([value for value in self.values if value.end > length]):
+            self._reopen(value, length)
 
     def settled(self, prompt: Sequence[int], tokens: Sequence[int]) -> int:
-        return self._start if self._choices else len(tokens)
+        held = [value.start for value in self.values[-2:] if len(tokens) - value.start <= MOST_HELD]
+        held += [value.start] if (value := self._open) and value.learned is None else []
+        self._settled = max(self._settled, min(held, default=len(tokens)))
+        return self._settled
 
     def abandon(self) -> None:
         """The record ends early, so what it has begun is learned as it is."""
-        if self._choices:
-            self._learn(self._cursor.field or "", bytes(self._cursor.value))
+        if value := self._open:
+            self._learn(value, bytes(self._cursor.value))
 
     @property
-    def memory(self) -> Memory | None:
-        """The one that acts on the next token."""
-        treatment = self._treatment
-        if treatment and self._choices is not None and treatment.is_string == self._cursor.in_string:
-            return treatment.memory
-        return None
+    def _open(self) -> Value | None:
+        return self.values[-1] if self.values and self.values[-1].end == math.inf else None
 
-    @property
-    def _treatment(self) -> Treatment | None:
-        return self._treatments.get(self._cursor.field or "")
+    def _begun(self) -> Value | None:
+        """The value that the next token is a part of, if its field has a memory."""
+        treatment = self._treatments.get(name := self._cursor.field or "")
+        if not self._open and treatment and treatment.memory:
+            if treatment.field.is_string != self._cursor.in_string:
+                return None
+            stage = Stage.DRAFT if treatment.evidence else Stage.FREE
+            self.values.append(Value(name, treatment, len(self._pieces), stage))
+        return self._open
 
-    def _takes_back(self, field: str, value: bytes) -> bool:
-        memory = treatment.memory if (treatment := self._treatments.get(field)) else None
-        if not memory or not self._choices or self._retakes >= MOST_RETAKES:
+    def _end_opening(self, value: Value, written: bytes) -> None:
+        is_unique = bool(value.treatment.memory and value.treatment.memory.unique)
+        if is_unique and value.stage is not Stage.DRAFT:
+            return
+        if not self._is_taken_back(value, written, is_whole=False) and not is_unique:
+            self._learn(value, written)
+            value.stage = Stage.FREE_TEXT if value.stage is Stage.FREE else value.stage
+
+    def _is_taken_back(self, value: Value, written: bytes, *, is_whole: bool) -> bool:
+        memory, stage = value.treatment.memory, value.stage
+        if not memory or not value.choices or value.learned is not None:
             return False
-        if not memory.reconsider(value, self._choices, is_short=len(self._choices) <= OPENING_TOKENS):
-            return False
-        self.taken_back += self._length - self._start
-        self._cursor, self._length, self._choices = self._cursor_at_start, self._start, []
-        self._retakes += 1
-        return True
+        if stage is Stage.DRAFT:
+            self._back_to = self._after_draft(value, written, memory, is_whole=is_whole)
+        if (
+            self._back_to is None
+            and stage is not Stage.FREE
+            and is_whole
+            and memory.unique
+            and memory.has(written)
+        ):
+            self._back_to = value.start
+            self._set_free(value)
+        elif stage is Stage.FREE:
+            is_text, choices = value.treatment.evidence is not None, list(value.choices.values())
+            is_echo = is_text and self._context.is_echo(_text(written), value.name, value.treatment.field)
+            has_tries = value.echoes < MOST_ECHOES if is_echo else value.retakes < MOST_RETAKES
+            if has_tries and memory.reconsider(
+                written, choices, is_echo=is_echo, is_doubted=is_text and is_whole
+            ):
+                self._back_to = value.start
+                value.echoes, value.retakes = value.echoes + is_echo, value.retakes + (not is_echo)
+        return self._back_to is not None
 
-    def _learn(self, field: str, value: bytes) -> None:
-        if self._choices is not None and (treatment := self._treatments.get(field)) and treatment.memory:
-            if treatment.memory.unique and treatment.memory.has(value):
-                self.repeated = field
+    def _after_draft(self, value: Value, written: bytes, memory: Memory, *, is_whole: bool) -> int | None:
+        """Move the value on to its next stage. Returns the place to go back to, unless the draft stands."""
+        evidence, first, context = value.treatment.evidence, value.first, self._context
+        if not evidence or not first or value.first_logits is None:  # the schema has left it no choice
+            value.stage = Stage.PLAIN
+            return None
+        probability, is_allowed = math.exp(sum(value.log_probs.values())), value.first_logits > -math.inf
+        draft = Draft(_text(written), first, is_allowed, probability, memory.has(written))
+        if not value.leads and (names := evidence.names_for(context, draft)):
+            value.leads = [self._tokenizer.tokenize(f"{'.'.join(dict.fromkeys([names[0], names[-1]]))}@")]
+            if not context.fits(draft.text, names) or (is_whole and "@" not in draft.text):
+                return value.start
+        if not value.leads and (starts := evidence.copying_starts(context, draft)):
+            value.leads = [*([token] for token in starts), []]
+            return value.start
+        if len(value.leads) > 1 and not context.states(value.name, words_of(draft.text)):
+            del value.leads[0]
+            return value.start
+        verdict = evidence.verdict(context, draft)
+        if is_whole and (earlier := self._given_up_before(value, evidence, draft)):
+            return earlier.start
+        if verdict is Verdict.FIXED and value.treatment.keeps_drafts and not self._is_retry:
+            # One prompt's many texts should differ, even where each starts as it must.
+            is_open = (
+                not is_whole and not context.is_new and not context.states(value.name, words_of(draft.text))
+            )
+            rest = Stage.FREE_TEXT if is_open and not memory.unique and not value.leads else Stage.PLAIN
+            value.stage = Stage.FIXED if draft.probability >= PROBABLE else rest
+            return None
+        if verdict is Verdict.FREE:
+            self._set_free(value)
+        else:
+            value.stage = Stage.PLAIN
+        return value.start
+
+    def _given_up_before(self, value: Value, evidence: Evidence, draft: Draft) -> Value | None:
+        """The value before this one, if the memory chose it and the model must guess what goes with it."""
+        earlier = self.values[-2] if len(self.values) > 1 else value
+        memory, written = earlier.treatment.memory, earlier.learned
+        if earlier.name == value.name or earlier.stage is not Stage.FREE or earlier.start < self._settled:
+            return None
+        if not memory or memory.unique or written is None or self._guesses >= MOST_GUESSES:
+            return None
+        if not (own := earlier.treatment.evidence) or not evidence.is_guess(self._context, draft, own):
+            return None
+        memory.reconsider(written, list(earlier.choices.values()), is_echo=True, is_doubted=False)
+        earlier.learned, earlier.retakes, earlier.echoes = None, 0, 0
+        self._guesses += 1
+        return earlier
+
+    def _set_free(self, value: Value) -> None:
+        value.stage = Stage.FREE
+        if (evidence := value.treatment.evidence) and value.first and value.first_logits is not None:
+            if (leaning := evidence.leaning()) is not None:
+                value.first, value.leaning = TopTokens.of(value.first_logits + leaning), leaning
+            value.floor = evidence.floor(self._context, value.first)
+
+    def _learn(self, value: Value, written: bytes) -> None:
+        if value.learned is None and value.choices and (memory := value.treatment.memory):
+            if memory.unique and memory.has(written):
+                self.repeated = value.name
             else:
-                self.learned.append((field, value, self._choices))
-            treatment.memory.learn(value, self._choices)
+                value.learned = written
+            memory.learn(written, list(value.choices.values()))
+
+    def _reopen(self, value: Value, length: int) -> None:
+        """Keep what a value had before `length`."""
+        memory = value.treatment.memory
+        if memory and value.learned is not None and (memory.unique or length <= max(value.choices)):
+            memory.forget(value.learned, list(value.choices.values()))
+            value.learned = None
+            value.stage = Stage.FREE if value.stage is Stage.FREE_TEXT else value.stage
+        value.end = math.inf
+        value.choices = {place: one for place, one in value.choices.items() if place < length}
+        value.log_probs = {place: one for place, one in value.log_probs.items() if place < length}
+        if length < value.start:
+            self.values.pop()
+
+
+def _text(written: bytes) -> str:
+    """Of a string as JSON has it, which may end anywhere."""
+    text = written.decode(errors="ignore")
+    with suppress(ValueError):
+        return str(json.loads(f'"{text}"'))
+    return text

@@ -12,6 +12,7 @@ from semtemp.records.retractions import share
 
 # A list never ends early where the model gives that less than the first chance, and always from the second.
 LIST_ENDS = 0.04, 0.7
+COPIED_BYTES = 16  # that show a text to be a copy
 
 
 def substituted(places: Places, token: int, told: Floats) -> list[int]:
@@ -54,7 +55,23 @@ def _continued(places: Places, token: int) -> list[int]:
         return places.draft().tokens_for(data) if tokens.has_quote[token] else [token]
     if (written := tokens.spellings[tokens.quoting[token]]) != data:
         return places.matcher.tokenize(written)
+    if places.in_text and (quoted := _with_dropped_quote(places, data)):
+        return places.matcher.tokenize(quoted)
     return [token] if places.here.value.is_text else [token, *places.draft().tokens_for(data, len(data))]
+
+
+def _with_dropped_quote(places: Places, data: bytes) -> bytes:
+    """Where the model copies the prompt but leaves out a quotation mark, which it avoids in JSON."""
+    before = bytes(places.cursor.value).replace(rb"\"", b'"')[-COPIED_BYTES:]
+    if len(before) < COPIED_BYTES // 2 or before + data in places.context:
+        return b""
+    opening = [b' "' + data[1:]] if data.startswith(b" ") and len(data) > 1 else []
+    for quoted in *opening, b'"' + data:
+        if before + quoted in places.context and places.matcher.accepts(
+            escaped := quoted.replace(b'"', rb"\"", 1)
+        ):
+            return escaped
+    return b""
 
 
 def _closed(places: Places, token: int, told: Floats) -> list[int]:

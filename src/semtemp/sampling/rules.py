@@ -29,7 +29,8 @@ class Rule:
         """For a token that was just drawn: how many `tokens` stand, and the token to put after them.
 
         That is None if the draw is refused, and only then can tokens be taken back. No rule has learned of
-        the draw yet, so `apply` may allow a token just to find out whether the model wants it.
+        the draw yet, so `apply` may allow a token just to find out whether the model wants it. Rules
+        revise in the reverse of their order, so the first has the last word.
         """
         return len(tokens), token
 

@@ -5,6 +5,7 @@ What does not fit into a request is applied by rejecting draws, so any replica c
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,9 +25,10 @@ from semtemp.sampling.sampler import Sampler
 
 MOST_TOKENS_NAMED, LOWEST_BIAS = 1000, -100.0  # vLLM's limits
 STRETCH = 32  # tokens in a request where no rule adds anything
-ALTERNATIVES = 5
+ALTERNATIVES = 20
 MOST_REJECTIONS = 50  # of tokens that the rules allow
 SAMPLE_TEXT = "The 12 quick foxes, naïvely: jump"
+TOKEN_IDS = {"return_token_ids": True, "return_tokens_as_token_ids": True}
 SENT = ("temperature", "top_k", "top_p", "min_p")
 
 
@@ -80,9 +82,10 @@ class Stretches:
 
     def add(self, job: Job) -> None:
         backend = self._backend
-        row = Row(
-            backend, job, backend.tokenizer.encode(job.request.prompt, job.decoding, backend.context_length)
+        tokens = job.prompt_tokens or backend.tokenizer.encode(
+            job.request.prompt, job.decoding, backend.context_length
         )
+        row = Row(backend, job, tokens)
         self._early += row.force()
         self._rows += [] if row.finished else [_Remote(row)]
 
@@ -91,32 +94,46 @@ class Stretches:
 
     def step(self) -> list[Step]:
         """One request for each job. Their replies are taken in order, so that a seed repeats a run."""
-        asked = [(place, *self._request(one)) for place, one in enumerate(self._rows)]
-        choices = dict(self._connection.each(self._send, asked, max(1, len(asked))))
+        asked = [self._request(one) for one in self._rows]
+        wheres = [f"{one.row.job.request.prompt.where}: " for one in self._rows]
+        choices = self._choices([body for body, _ in asked], wheres)
         steps, self._early = self._early, []
-        for place, _, bias in asked:
-            steps += self._take(self._rows[place], choices[place], bias)
+        for one, choice, (_, bias) in zip(self._rows, choices, asked, strict=True):
+            steps += self._take(one, choice, bias)
         self._rows = [one for one in self._rows if not one.row.finished]
         return steps
+
+    def next_logits(self, texts: Sequence[Sequence[int]]) -> Floats:
+        """[texts, V], as far as the server tells them."""
+        extra = NEUTRAL | {"temperature": 0} | TOKEN_IDS
+        bodies = [
+            {"prompt": one, "max_tokens": 1, "logprobs": ALTERNATIVES, "extra_body": extra} for one in texts
+        ]
+        return np.stack(
+            [self._logits(one.logprobs.top_logprobs[0]) for one in self._choices(bodies, [""] * len(bodies))]
+        )
 
     def close(self) -> None:
         self._rows = []
 
     def _bias(self, row: Row) -> tuple[Sampler, Floats]:
         sampler, bias = row.ruled(np.zeros(self._backend.tokenizer.width, np.float32))
-        return sampler, bias - bias.max()
+        return sampler, bias - np.median(bias[bias > -math.inf])
 
     def _request(self, one: _Remote) -> tuple[dict[str, Any], dict[int, float]]:
         row, (sampler, bias) = one.row, self._bias(one.row)
         allowed, extra = np.flatnonzero(bias > -math.inf), dict[str, Any]()
         if len(allowed) <= MOST_TOKENS_NAMED:
             extra["allowed_token_ids"] = allowed.tolist()
-        lowered = allowed[bias[allowed] < 0]
+        changed = allowed[bias[allowed] != 0]
         named = [
             *one.rejected,
-            *lowered[np.argsort(bias[lowered], kind="stable")[:MOST_TOKENS_NAMED]].tolist(),
+            *changed[np.argsort(-np.abs(bias[changed]), kind="stable")[:MOST_TOKENS_NAMED]].tolist(),
         ]
-        sent = {token: max(float(bias[token]), LOWEST_BIAS) for token in named[:MOST_TOKENS_NAMED]}
+        sent = {
+            token: float(np.clip(bias[token], LOWEST_BIAS, -LOWEST_BIAS))
+            for token in named[:MOST_TOKENS_NAMED]
+        }
         room = (self._backend.context_length or math.inf) - len(row.prompt) - len(row.tokens)
         settings = {name: value for name, value in sampler.settings.given().items() if name in SENT}
         body = {
@@ -126,19 +143,26 @@ class Stretches:
             "seed": int(row.generator.integers(2**31)),
             "logprobs": ALTERNATIVES,
             "logit_bias": {str(token): value for token, value in sent.items()},
-            "extra_body": NEUTRAL
-            | settings
-            | extra
-            | {"return_token_ids": True, "return_tokens_as_token_ids": True},
+            "extra_body": NEUTRAL | settings | extra | TOKEN_IDS,
         }
         return body, sent
 
-    async def _send(self, asked: tuple[int, dict[str, Any], Any]) -> tuple[int, Any]:
-        place, body, _ = asked
-        with self._connection.explaining(f"{self._rows[place].row.job.request.prompt.where}: "):
-            return place, (
-                await self._connection.client.completions.create(model=self._model, **body)
-            ).choices[0]
+    def _choices(self, bodies: list[dict[str, Any]], wheres: list[str]) -> list[Any]:
+        async def send(asked: tuple[int, dict[str, Any]]) -> tuple[int, Any]:
+            place, body = asked
+            with self._connection.explaining(wheres[place]):
+                reply = await self._connection.client.completions.create(model=self._model, **body)
+            return place, reply.choices[0]
+
+        found = dict(self._connection.each(send, enumerate(bodies), max(1, len(bodies))))
+        return [found[place] for place in range(len(bodies))]
+
+    def _logits(self, told: dict[str, float]) -> Floats:
+        """[V]. The tokens that the server has not told of share what is left evenly."""
+        width, left = self._backend.tokenizer.width, 1 - sum(map(math.exp, told.values()))
+        logits = np.full(width, min(math.log(max(left, 1e-9) / width), min(told.values()) - 1), np.float32)
+        logits[[int(name.removeprefix("token_id:")) for name in told]] = list(told.values())
+        return logits
 
     def _take(self, one: _Remote, choice: Any, sent: dict[int, float]) -> list[Step]:
         row, steps, first = one.row, list[Step](), None
@@ -158,12 +182,7 @@ class Stretches:
             ):
                 one.rejected.append(token)
                 break
-            # The rules see the few logits that the server tells. The others count as the lowest of those,
-            # since a memory that took them for impossible would close beginnings that still lead somewhere.
-            told = {**(others or {}), f"token_id:{token}": own}
-            logits = np.full(len(bias), min(told.values()), np.float32)
-            for name, value in told.items():
-                logits[int(name.removeprefix("token_id:"))] = value
+            logits = self._logits({**(others or {}), f"token_id:{token}": own})
             length, one.rejected = len(row.tokens), []
             steps += row.add(Drawn(token, sampler, logits, row.ruled(logits)[1]))
             if row.finished or row.tokens[length:] != [token]:

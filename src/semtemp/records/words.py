@@ -1,0 +1,78 @@
+"""The words that a field has had inside its values, so that surnames, dates and sentences vary too.
+
+A used word gives way to the other words that the model thinks of there. Words keep their total, so a text
+ends when it would have. The draw is made first and then corrected, as in speculative sampling, so a server
+can write several tokens for one request.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from semtemp.core.formula import softmax
+from semtemp.records.top_tokens import TopTokens
+
+LEAST_SHARE = 0.02  # of the favourite's probability, for a word that takes another's place
+MOST_COST = 4.0  # nats, at strength 1; beyond that, grammar gives way
+DIGIT_WEIGHT = 2.0  # a digit says less than a word, and its habits are stronger
+BLANK_COST = 20.0  # of a blank to be filled in, as in "Dear [Name]"
+COLDEST = 0.05
+
+
+class WordMemory:
+    """Its size is bounded by the pairs of tokens that the field has had."""
+
+    def __init__(self, token_bytes: Sequence[bytes], words: Sequence[str], strength: float) -> None:
+        self._token_bytes, self._words, self._strength = token_bytes, words, strength
+        self._uses: Counter[tuple[int | str, str]] = Counter()
+
+    def learn(self, value: bytes, token: int) -> None:
+        self._uses.update(self._keys(value, token))
+
+    def revised(
+        self,
+        value: bytes,
+        token: int,
+        top: TopTokens,
+        temperature: float,
+        given: Container[str],
+        generator: np.random.Generator,
+    ) -> int:
+        """For a `token` that was drawn after `value`. The words that are `given` keep their probability."""
+        is_open = [
+            self._is_blank(one) or (bool(self._keys(value, one)) and self._words[one] not in given)
+            for one in top.ids.tolist()
+        ]
+        is_blank = np.array([self._is_blank(one) for one in top.ids.tolist()])
+        best = top.log_probs[~is_blank].max(initial=-math.inf)
+        near = np.array(is_open) & (top.log_probs >= best + math.log(LEAST_SHARE))
+        if token not in (ids := top.ids[near].tolist()):
+            return token
+        costs, temperature = np.array([self._cost(value, one) for one in ids]), max(temperature, COLDEST)
+        drawn, wanted = (softmax(top.log_probs[near] - less, temperature) for less in (0, costs))
+        if generator.random() * drawn[place := ids.index(token)] <= wanted[place]:
+            return token
+        lacking = np.maximum(wanted - drawn, 0)
+        return int(generator.choice(ids, p=lacking / lacking.sum())) if lacking.any() else token
+
+    def _cost(self, value: bytes, token: int) -> float:
+        if self._is_blank(token):
+            return BLANK_COST
+        cost = sum(math.log1p(self._uses.get(key, 0)) for key in self._keys(value, token))
+        if self._token_bytes[token].isdigit():
+            return self._strength * DIGIT_WEIGHT * cost
+        return self._strength * min(cost, MOST_COST)
+
+    def _keys(self, value: bytes, token: int) -> list[tuple[int | str, str]]:
+        """A word counts alone and after the word before it, and a digit at its place in the value."""
+        data, word = self._token_bytes[token], self._words[token]
+        if data.isdigit():
+            return [(len(value), word)]
+        if not word or not (data.startswith(b" ") or not data.isascii()):
+            return []
+        return [(-1, word), (value.rpartition(b" ")[2][-12:].decode(errors="ignore").casefold(), word)]
+
+    def _is_blank(self, token: int) -> bool:
+        return self._token_bytes[token] == b" ["
