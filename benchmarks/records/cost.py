@@ -11,7 +11,7 @@ import numpy as np
 import semtemp
 from benchmarks.processes import cost
 from benchmarks.records.checkpoints import quantised
-from benchmarks.records.tables import HELD_OUT, PROMPT, schema_of
+from benchmarks.records.tasks import HELD_OUT
 from benchmarks.timing import print_table
 from semtemp.api import recording
 from semtemp.api.model import engine_of
@@ -22,12 +22,14 @@ from semtemp.records.plan import plan_for
 from semtemp.records.schemas import Schema
 
 SIZES, RECORDS, ROUNDS = (10_000, 100_000), 48, 3
+[PERSON] = [task for task in HELD_OUT if task.name == "job-language-sport"]
+PROMPT = PERSON.prompt
 FEW_VALUES = {"type": "object", "properties": {"code": {"type": "string", "pattern": "^[a-z]{2}$"}}}
 
 
 def speed(name: str) -> None:
     """Records of one prompt that begin alike are computed once, which helps a run that repeats itself."""
-    engine, schema = engine_of(quantised(name)), Schema(schema_of(HELD_OUT[0]), whole=True)
+    engine, schema = engine_of(quantised(name)), Schema(PERSON.schema, whole=True)
 
     def rates(prompts: list[str], vary: bool, seed: int) -> tuple[float, float]:
         plan = plan_for(schema, vary, (), None)

@@ -54,9 +54,12 @@ class Lists:
         self.states = {plain(one["name"]): code for code, one in places.get_us_states().items()}
         self.states |= {code.lower(): code for code in self.states.values()}
         self.countries_of: defaultdict[str, set[str]] = defaultdict(set)
+        self.states_of: defaultdict[str, set[str]] = defaultdict(set)
         for city in places.get_cities().values():
             for name in {city["name"], city["name"].removesuffix(" City")}:
                 self.countries_of[plain(name)].add(city["countrycode"])
+                if city["countrycode"] == "US":
+                    self.states_of[plain(name)].add(city["admin1code"])
         self._valid = {kind: _under(wordnet, senses) for kind, senses in WORDNET_KINDS.items()} | {
             "first_name": _census("first:male") | _census("first:female"),
             "surname": _census("last"),
@@ -68,13 +71,18 @@ class Lists:
 
     def identity(self, field: str, value: str) -> str | None:
         """None for a value that is not valid."""
-        key = plain(value)
+        key, words = plain(value), [plain(word) for word in value.split()]
+        if field == "full_name":  # a first name, and perhaps a surname
+            is_named = 0 < len(words) < 4 and words[0] in self._valid["first_name"]
+            return key if is_named and (len(words) == 1 or words[-1] in self._valid["surname"]) else None
         found = next((one for one in (key, key.removesuffix("s")) if one in self._valid[field]), None)
         return self._valid[field][found] if found and field in ("country", "state") else found
 
-    def agree(self, record: dict[str, str]) -> bool:
-        """Whether its city lies in its country."""
-        return self.countries.get(plain(record["country"])) in self.countries_of[plain(record["city"])]
+    def agree(self, kind: str, region: str, town: str) -> bool:
+        """Whether a town lies in a region, which is a "country" or a "state"."""
+        if kind == "state":
+            return self.states.get(plain(region)) in self.states_of.get(plain(town), ())
+        return self.countries.get(plain(region)) in self.countries_of.get(plain(town), ())
 
 
 def _census(kind: str) -> set[str]:

@@ -1,10 +1,14 @@
-"""The kinds of record, the ways of drawing 100 of them, and a table's scores."""
+"""Drawing a task's records in one of several ways, and scoring them."""
 
-from collections import defaultdict
+import re
 from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
 
 import semtemp
-from benchmarks.records.lists import Lists
+from benchmarks.records.lists import Lists, plain
+from benchmarks.records.tasks import Task
 from semtemp._util.errors import SettingError
 from semtemp.api import recording
 from semtemp.api.model import engine_of
@@ -14,81 +18,73 @@ from semtemp.engine.requests import requests_for
 from semtemp.records.plan import plan_for
 from semtemp.records.schemas import Schema
 
-RECORDS, BATCH = 100, 16
-PROMPT = "Make up a person at random."
-DESCRIPTIONS = {
-    "first_name": "their first name",
-    "animal": "their favorite animal",
-    "color": "their favorite color",
-    "food": "their favorite food",
-    "state": "the US state that they live in",
-    "town": "the town in that state",
-    "surname": "their surname",
-    "country": "the country that they live in",
-    "city": "the city in that country",
-    "occupation": "their job",
-    "language": "a language that they are learning",
-    "sport": "their favorite sport",
-}
-TUNING = [("first_name", "animal"), ("color", "food"), ("state", "town")]
-HELD_OUT = [("surname", "country", "city"), ("occupation", "language", "sport")]
+TOKENS_A_FIELD, TOKENS_A_TEXT = 32, 160
 
 
 @dataclass(frozen=True)
 class Method:
-    """`family` is "memory", "listing" (of the used values, in the prompt), or one that has no memory."""
-
-    family: str
+    has_memory: bool = False
     settings: dict[str, float] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return ", ".join(f"{name} {value:g}" for name, value in self.settings.items()) or "the defaults"
+        given = ", ".join(f"{name} {value:g}" for name, value in self.settings.items())
+        return given or ("no flags" if self.has_memory else "--no-vary")
 
 
-def schema_of(fields: tuple[str, ...]) -> dict:
-    properties = {name: {"type": "string", "description": DESCRIPTIONS[name]} for name in fields}
-    return {"type": "object", "properties": properties}
+MEMORY, NO_MEMORY, TOP_P = Method(True), Method(), Method(False, {"temperature": 1, "top_p": 0.9})
 
 
-def draw(
-    model: semtemp.Model,
-    fields: tuple[str, ...],
-    method: Method,
-    seed: int,
-    earlier: dict | None = None,
-    tokens: int = 0,
-) -> dict:
-    """100 records, or the `earlier` ones and more until `tokens` are spent; and the tokens that they took."""
-    settings = dict(method.settings)
-    vary = dict.fromkeys(fields, settings.pop("strength", 1)) if method.family == "memory" else False
-    sampler = semtemp.Sampler(model.partition() if "token_temperature" in settings else None, **settings)
-    plan = plan_for(Schema(schema_of(fields), whole=True), vary, (), None)
-    decoding = Decoding(max_tokens=20 * len(fields), batch_size=BATCH)
-    drawing, records = recording.local(engine_of(model), plan, sampler, decoding), []
-    if earlier:
-        drawing.tokens, records = earlier["tokens"], list(earlier["records"])
-    while len(records) < RECORDS or drawing.tokens < tokens:
-        is_listing = method.family == "listing"
-        n = min(BATCH if is_listing else RECORDS, RECORDS - len(records)) if len(records) < RECORDS else 4
-        prompt = Prompt(_listing(records) if is_listing and records else PROMPT)
-        requests = requests_for([prompt], n, seed * 1000 + len(records))
-        try:
-            for _, record in drawing.records(requests):
-                records.append(record)
-        except SettingError:  # a hot sampler never ended one, which then counts as invalid
-            records.append(dict.fromkeys(fields, ""))
-    return {"records": records, "tokens": drawing.tokens}
+def draw(model: semtemp.Model, task: Task, method: Method, seed: int) -> list[dict[str, str]]:
+    """Each row's records in turn. One that never ended is blank, and so counts as wrong."""
+    plan = plan_for(Schema(task.schema, whole=True), method.has_memory, (), None)
+    decoding = Decoding(max_tokens=TOKENS_A_FIELD * len(task.fields) + TOKENS_A_TEXT * bool(task.text))
+    drawing = recording.local(engine_of(model), plan, semtemp.Sampler(**method.settings), decoding)
+    records = [dict.fromkeys(task.fields, "")] * (task.n * len(task.rows))
+    try:
+        for request, record in drawing.records(requests_for(map(Prompt, task.prompts), task.n, seed)):
+            records[request.prompt_index * task.n + request.sample_index] = record
+    except SettingError:
+        if not drawing.missing:
+            raise
+    return records
 
 
-def _listing(records: list[dict]) -> str:
-    used = (f"{name}: {', '.join(dict.fromkeys(one[name] for one in records))}" for name in records[0])
-    return "\n".join([PROMPT, "These are taken, so use none of them:", *used])
-
-
-def scores(lists: Lists, records: list[dict]) -> dict[str, dict[str, float]]:
-    """By measure and field."""
-    found = defaultdict(dict)
-    for name in records[0]:
-        valid = [key for one in records if (key := lists.identity(name, one[name]))]
-        found["different"][name], found["valid"][name] = len(set(valid)), len(valid) / len(records)
+def right(task: Task, records: list[dict[str, str]]) -> dict[str, list[bool]]:
+    """By the way in which the context fixes a value: whether each record has it."""
+    rows = [row for row in task.rows for _ in range(task.n)]
+    found = {
+        kind: [bool(re.search(row[name], one[name], re.I)) for row, one in zip(rows, records, strict=True)]
+        for name, kind in task.fixed.items()
+    }
+    for name, source in task.derived.items():
+        found["derived"] = [_is_made_from(one[name], one[source]) for one in records]
     return found
+
+
+def valid(lists: Lists, task: Task, records: list[dict[str, str]]) -> dict[str, tuple[float, int]]:
+    """By free field: the share of valid values, and how many different ones those are."""
+    keys = {name: [lists.identity(kind, one[name]) for one in records] for name, kind in task.free.items()}
+    return {name: (np.mean(list(map(bool, own))), len(set(own) - {None})) for name, own in keys.items()}
+
+
+def agree(lists: Lists, task: Task, records: list[dict[str, str]]) -> list[bool]:
+    region, town = task.related
+    return [lists.agree(task.free[region], one[region], one[town]) for one in records]
+
+
+def likeness(task: Task, records: list[dict[str, str]]) -> list[float]:
+    """Each text's mean cosine with the others."""
+    vectors = _embedder().encode([one[task.text] for one in records], normalize_embeddings=True)
+    return (((vectors @ vectors.T).sum(1) - 1) / (len(vectors) - 1)).tolist()
+
+
+def _is_made_from(value: str, name: str) -> bool:
+    """Whether it has a word of the name, before any @."""
+    return any(len(word) > 1 and word in plain(value.partition("@")[0]) for word in map(plain, name.split()))
+
+
+@cache
+def _embedder():
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
