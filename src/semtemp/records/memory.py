@@ -82,6 +82,8 @@ class Memory:
             return Choice(key, spelling, known_cost=known_cost)
         is_same = self.spellings.classes == spelling
         same, other = logits[is_same] - top, np.where(is_same, -math.inf, logits - costs).max()
+        if same.max() == -math.inf:  # the schema has written it for another, as it does with an escape
+            return Choice(key, spelling, 0.0, INNER_WEIGHT * (top - other), known_cost=known_cost)
         surprise = math.log(np.exp(logits - top).sum()) - np.logaddexp.reduce(same)
         return Choice(
             key, spelling, -INNER_WEIGHT * same.max(), INNER_WEIGHT * (top - other), surprise, known_cost

@@ -17,6 +17,7 @@ from semtemp.records.cursor import Cursor
 from semtemp.records.facts import PROBABLE, Draft, Evidence, Verdict
 from semtemp.records.fields import Field
 from semtemp.records.memory import FORBIDDEN, Choice, Memory
+from semtemp.records.spellings import CLOSING
 from semtemp.records.top_tokens import TopTokens
 from semtemp.records.words import WordMemory
 from semtemp.sampling.rules import Rule
@@ -92,6 +93,8 @@ class FieldRule(Rule):
         self._context, self._generator, self._is_retry = context, np.random.default_rng([seed, 1]), is_retry
         self._cursor, self._pieces = Cursor(fields), list[bytes]()
         self._offered: tuple[Floats, Floats | None] | None = None  # the logits, and the memory's costs
+        # Those with which a unique value was ended. The schema's rule may then offer the ways to end alone.
+        self._ended_with: tuple[Floats, Floats | None] | None = None
         self._back_to: int | None = None
         self._settled = self._guesses = 0
         self.values: list[Value] = []
@@ -148,20 +151,23 @@ class FieldRule(Rule):
             if (costs := self._offered[1]) is not None:
                 top = TopTokens.of(self._offered[0] - costs)
             token = treatment.words.revised(written, token, top, temperature, given, self._generator)
+        if (memory := treatment.memory) and memory.unique and memory.spellings.classes[token] == CLOSING:
+            self._ended_with = self._ended_with or self._offered
         return len(tokens), token
 
     def accept(self, token: int) -> None:
         value, written = self._open, bytes(self._cursor.value)
         if value and self._offered and (memory := value.treatment.memory):
-            logits, costs = self._offered
+            logits, costs = self._ended_with or self._offered
             if costs is not None:
                 value.choices[len(self._pieces)] = choice = memory.choice(written, token, logits, costs)
                 if value.stage is Stage.FREE:
-                    self.has_run_out |= len(value.choices) == 1 and costs[token] >= FORBIDDEN / 10
+                    if len(value.choices) == 1:  # by the best token, as a hot draw takes any
+                        self.has_run_out |= bool(costs[np.argmax(logits - costs)] >= FORBIDDEN / 10)
                     memory.reserve(choice)
             if value.stage in (Stage.FREE, Stage.FREE_TEXT) and value.treatment.words:
                 value.treatment.words.learn(written, token)
-        self._offered = None
+        self._offered = self._ended_with = None
         self._pieces.append(self._token_bytes[token])
         for name, whole in self._cursor.read(self._token_bytes[token]):
             if (value := self._open) and self._is_taken_back(value, whole, is_whole=True):
@@ -180,9 +186,11 @@ class FieldRule(Rule):
 
     def rewind(self, length: int) -> None:
         self._offered = self._back_to = None
+        self._settled = min(self._settled, length)  # another rule has held those after it
         if length == len(self._pieces):
             return
         self.taken_back += len(self._pieces) - length
+        self._ended_with = None
         del self._pieces[length:]
         self._cursor = Cursor(self._fields)
         self._context.values = [
@@ -226,7 +234,7 @@ class FieldRule(Rule):
 
     def _is_taken_back(self, value: Value, written: bytes, *, is_whole: bool) -> bool:
         memory, stage = value.treatment.memory, value.stage
-        if not memory or not value.choices or value.learned is not None:
+        if not memory or not value.choices or value.learned is not None or value.start < self._settled:
             return False
         if stage is Stage.DRAFT:
             self._back_to = self._after_draft(value, written, memory, is_whole=is_whole)

@@ -112,7 +112,9 @@ class Table:
             samplers[Stage.FREE_TEXT] = self._at(TEMPERATURES[Stage.FREE_TEXT], TOP_P)
         if not is_unique and not plan.vary.get(name):
             return Treatment(field, samplers)
-        spellings = Spellings.of(self._tokenizer, quoted=field.is_string, strict=is_unique or not is_text)
+        spellings = Spellings.of(
+            self._tokenizer, quoted=field.is_string, strict=is_unique or not is_text, integer=field.is_integer
+        )
         memory = Memory(spellings, strength := plan.vary.get(name) or 1.0, unique=is_unique)
         if not is_text:
             return Treatment(field, samplers, memory)
