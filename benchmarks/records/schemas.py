@@ -32,8 +32,8 @@ def refusal(schema: Any) -> str | None:
     return None
 
 
-def outcome(model: str, schema: Any, options: dict[str, int]) -> dict[str, Any]:
-    records = loaded(model).records(PROMPT, schema, seed=0, **options)
+def outcome(model: str, dtype: str, schema: Any, options: dict[str, int]) -> dict[str, Any]:
+    records = loaded(model, dtype=dtype).records(PROMPT, schema, seed=0, **options)
     try:
         return {"record": next(records)}
     except (StopIteration, ValueError) as error:
@@ -61,6 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path, help="JSON Lines, each with a `name` and a `schema`")
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--dtype", default="bfloat16", help="float32 is faster on older CPUs")
     parser.add_argument("--max-tokens", type=int, help="of a record, in place of the default")
     parser.add_argument("--sample", type=int, help="draw records for only so many schemas, chosen at random")
     parser.add_argument("--output", type=Path, default=cache_folder() / "benchmarks" / "schemas")
@@ -75,8 +76,8 @@ def main() -> None:
     with progress("Schemas", len(chosen)) as tracker:
         for place in chosen:
             if place not in faults:
-                asked = given.model, lines[place]["schema"], options
-                if fault := fault_in(asked[1], kept(given.output, asked, partial(outcome, *asked))):
+                asked = given.model, given.dtype, lines[place]["schema"], options
+                if fault := fault_in(asked[2], kept(given.output, asked, partial(outcome, *asked))):
                     faults[place] = fault
             tracker.advance()
     for place, fault in sorted(faults.items()):
