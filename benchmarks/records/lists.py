@@ -34,7 +34,8 @@ OTHER_NAMES = {
     "us": "US",
     "unitedstatesofamerica": "US",
     "uk": "GB",
-    "england": "GB",
+    "america": "US",
+    **dict.fromkeys(["england", "scotland", "wales", "britain", "greatbritain"], "GB"),
     "netherlands": "NL",
 }
 

@@ -24,6 +24,7 @@ PLAIN = [
         for t, p in [(1.5, 0.02), (1.5, 0.05), (2, 0.1), (3, 0.2)]
     ),
 ]
+RIVALS_TASKS = ("name-and-animal", "color-and-food", "state-and-town", "zoo")
 
 
 class Study:
@@ -55,8 +56,8 @@ class Study:
         return kept(self._folder, (self._name, self._dtype, task, method, seed), make)
 
     def _best_plain(self) -> Method:
-        """The one with the most different valid values on the tuning tasks that have nothing but such."""
-        runs = [(task, 0) for task in TUNING if task.free and not (task.fixed or task.derived)]
+        """The one with the most different valid values on some tuning tasks, whose fields are all free."""
+        runs = [(task, 0) for task in TUNING if task.name in RIVALS_TASKS]
         means = [np.mean(list(self._free(runs, method).values()), 0) for method in PLAIN]
         rows = ([method, f"{one[1]:.1f}", f"{one[0]:.0%}"] for method, one in zip(PLAIN, means, strict=True))
         print_table(f"{self._name}, tuning tasks", ["plain sampler", "different valid values", "valid"], rows)

@@ -157,7 +157,12 @@ def asks_for_name(name: str, field: Field) -> bool:
         "name" in words_of(f"{name} {field.description}")
         and not asks_for_address(name, field)
         and "address" not in words_of(name)
+        and not asks_for_login(name)
     )
+
+
+def asks_for_login(name: str) -> bool:
+    return bool(re.search("(user ?name|login|handle)$", " ".join(words_of(name))))
 
 
 def asks_for_address(name: str, field: Field) -> bool:

@@ -5,6 +5,7 @@ much likelier than where the model is told of the field alone? And has this fiel
 context, in the run so far?
 """
 
+import heapq
 import math
 from collections import Counter, OrderedDict, defaultdict
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from semtemp.records.context import (
     Context,
     Text,
     asks_for_address,
+    asks_for_login,
     asks_for_name,
     is_placeholder,
     words_of,
@@ -30,10 +32,11 @@ from semtemp.records.top_tokens import TopTokens
 # These won on the tuning tasks of `make bench-records`. First, probabilities of a whole draft:
 POSSIBLE, LIKELY, PROBABLE, CERTAIN = 0.2, 0.35, 0.5, 0.85
 QUOTED, QUOTED_WORDS = 0.02, 4  # for a draft that copies at least so many words in a row
-SUPPORT, WEAK_SUPPORT = 3.0, 1.5  # nats that the context adds to a first token
+SUPPORT, FAIR_SUPPORT, WEAK_SUPPORT = 3.0, 2.2, 1.5  # nats that the context adds to a first token
 # Chances that two draws start alike: in one context, and by how much less in two.
 SETTLED, STRONG_DEPENDENCE, DEPENDENCE = 0.13, 0.1, 0.05
 OFTEN, SELDOM = 0.4, 0.2  # shares of a field's drafts
+FEW, CLOSED = 3, 0.75  # a field is a choice of labels if so few first tokens have this share
 SURE_ON_AVERAGE = 0.2
 # The floor sinks by the first, in nats, less the second times the share of values that led to a guess.
 DEPTH, DEPTH_PER_GUESS = 1.5, 4.0
@@ -64,6 +67,7 @@ class Draft:
     is_allowed: Mask  # [V], the first tokens that the schema allows
     probability: float
     is_used: bool
+    is_whole: bool
 
 
 class Evidence:
@@ -79,7 +83,7 @@ class Evidence:
         self._contexts, self._squares, self._square_of_sums = 0, 0.0, 0.0
         self._sums = defaultdict[int, float](float)  # of the first token's probabilities, by spelling
         self._sources = Counter[str]()  # that the favourite first token has copied
-        self._judged = self._fixed = self._echoes = 0  # contexts
+        self._judged = self._fixed = self._echoes = self._long = self._supported = 0  # contexts
         self._tested = self._guesses = 0  # values that a later field depended on
         self._sureness = 0.0  # the sum of their drafts' probabilities
 
@@ -113,9 +117,9 @@ class Evidence:
         return is_open or bool(source) or max(shares.values()) >= POSSIBLE
 
     def names_for(self, context: Context, draft: Draft) -> list[str]:
-        """If the draft is an e-mail address, the words of the record's name that it should be made from."""
-        is_asked = asks_for_address(self._name, self._field)
-        if " " in draft.text or not draft.text or not (is_asked or "@" in draft.text):
+        """If the draft is an e-mail address or a login, the words of the name that it should be made from."""
+        is_asked = asks_for_address(self._name, self._field) or asks_for_login(self._name)
+        if draft.text.count(" ") > 1 or not draft.text or not (is_asked or "@" in draft.text):
             return []
         sources = [name for name, _ in self._sources.most_common() if name != PROMPT]
         return [] if asks_for_name(self._name, self._field) else context.names(sources)
@@ -138,6 +142,8 @@ class Evidence:
         is_fixed = self._is_meant(context, draft, words) if is_echo else self._is_fixed(context, draft, words)
         is_first = self._recent.get(key, Verdict.FREE) is None
         self._judged, self._fixed = self._judged + is_first, self._fixed + (is_first and is_fixed)
+        self._supported += is_first and self._support(draft) >= SUPPORT
+        self._long += is_first and not draft.is_whole
         self._sureness += is_first * draft.probability
         is_echo = is_echo or (
             not self._is_mostly_fixed and context.is_echo(draft.text, self._name, self._field)
@@ -182,6 +188,11 @@ class Evidence:
         return AGAINST_HABIT * self._alone[1] if across < within / 2 else None
 
     @property
+    def is_long(self) -> bool:
+        """Whether its values are mostly texts."""
+        return 2 * self._long > self._judged
+
+    @property
     def _likeness(self) -> tuple[float, float]:
         """The chance that two draws start alike in one context, and in two."""
         if (count := self._contexts) < ENOUGH_CONTEXTS:
@@ -222,6 +233,7 @@ class Evidence:
             return True  # such as the year of a date that is written in another way
         if probability >= POSSIBLE and self._options.states(words):
             return True
+        follows = follows and not self._is_habit(context, draft)
         if probability >= LIKELY and (follows or context.prompt.shares(words[0])):
             return True
         if probability < PROBABLE:
@@ -235,6 +247,8 @@ class Evidence:
         """Whether a draft that the model is unsure of is still a better guess than any other."""
         if len(words) >= QUOTED_WORDS and context.earlier(self._name).states(words):
             return False
+        if not self.names_for(context, draft) and not context.is_new and not draft.is_whole:
+            return False
         if self.names_for(context, draft) or (
             not draft.is_used and context.earlier(self._name).shares(words[0])
         ):
@@ -245,8 +259,23 @@ class Evidence:
             and self._support(draft) < WEAK_SUPPORT
         ):
             return False  # the other prompts state the value, and this one leaves it open
+        if self._is_habit(context, draft):
+            return False
         is_settled = self._sureness >= SURE_ON_AVERAGE * self._judged
         return self._is_mostly_fixed or (self._follows_context and (is_settled or not draft.is_used))
+
+    def _is_habit(self, context: Context, draft: Draft) -> bool:
+        """Whether the model only falls back on it, in a field that leans on values which it has made up.
+
+        A surname can suggest a country, and where it suggests none, the model gives its usual one.
+        """
+        if context.is_new or draft.probability >= CERTAIN or self._support(draft) >= FAIR_SUPPORT:
+            return False
+        if (
+            self._supported >= OFTEN * self._judged
+        ):  # as a city is by its country, and New York is no less right
+            return False
+        return sum(heapq.nlargest(FEW, self._sums.values())) < CLOSED * self._contexts
 
     def _is_choice(self, context: Context, draft: Draft) -> bool:
         """Whether the context leaves a few values open, as "cat or dog" does for several records."""

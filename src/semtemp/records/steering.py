@@ -12,7 +12,7 @@ import numpy as np
 from semtemp._util.arrays import Floats
 from semtemp.backends.tokenizer import Tokenizer
 from semtemp.core.settings import or_default
-from semtemp.records.context import Context, words_of
+from semtemp.records.context import Context, asks_for_login, words_of
 from semtemp.records.cursor import Cursor
 from semtemp.records.facts import PROBABLE, Draft, Evidence, Verdict
 from semtemp.records.fields import Field
@@ -70,6 +70,11 @@ class Value:
     echoes: int = 0
     learned: bytes | None = None
     end: float = math.inf
+    is_long: bool = False  # its field holds texts, which need more than a cold opening to differ
+
+    @property
+    def sampler(self) -> Sampler:
+        return self.treatment.samplers[Stage.FREE_TEXT if self.is_long else self.stage]
 
 
 class FieldRule(Rule):
@@ -119,7 +124,7 @@ class FieldRule(Rule):
 
     def sampler(self, tokens: Sequence[int], usual: Sampler) -> Sampler:
         if value := self._open:
-            return value.treatment.samplers[value.stage]
+            return value.sampler
         treatment = self._treatments.get(self._cursor.field or "")
         return treatment.samplers[Stage.PLAIN] if treatment else usual
 
@@ -146,7 +151,7 @@ class FieldRule(Rule):
             and not is_led
             and len(tokens) > value.start
         ):
-            temperature = or_default(treatment.samplers[value.stage].settings.temperature)
+            temperature = or_default(value.sampler.settings.temperature)
             given = self._context.prompt.words | self._context.earlier(value.name).words
             if (costs := self._offered[1]) is not None:
                 top = TopTokens.of(self._offered[0] - costs)
@@ -265,10 +270,13 @@ class FieldRule(Rule):
             value.stage = Stage.PLAIN
             return None
         probability, is_allowed = math.exp(sum(value.log_probs.values())), value.first_logits > -math.inf
-        draft = Draft(_text(written), first, is_allowed, probability, memory.has(written))
+        draft = Draft(_text(written), first, is_allowed, probability, memory.has(written), is_whole)
         if not value.leads and (names := evidence.names_for(context, draft)):
-            value.leads = [self._tokenizer.tokenize(f"{'.'.join(dict.fromkeys([names[0], names[-1]]))}@")]
-            if not context.fits(draft.text, names) or (is_whole and "@" not in draft.text):
+            is_login, tokenize = asks_for_login(value.name), self._tokenizer.tokenize
+            end = "@" if not is_login else "" if memory.unique else '"'
+            value.leads = [tokenize(".".join(dict.fromkeys([names[0], names[-1]])) + end)]
+            is_other_kind = "@" in draft.text if is_login else is_whole and "@" not in draft.text
+            if is_other_kind or not context.fits(draft.text, names):
                 return value.start
         if not value.leads and (starts := evidence.copying_starts(context, draft)):
             value.leads = [*([token] for token in starts), []]
@@ -313,7 +321,7 @@ class FieldRule(Rule):
         if (evidence := value.treatment.evidence) and value.first and value.first_logits is not None:
             if (leaning := evidence.leaning()) is not None:
                 value.first, value.leaning = TopTokens.of(value.first_logits + leaning), leaning
-            value.floor = evidence.floor(self._context, value.first)
+            value.floor, value.is_long = evidence.floor(self._context, value.first), evidence.is_long
 
     def _learn(self, value: Value, written: bytes) -> None:
         if value.learned is None and value.choices and (memory := value.treatment.memory):

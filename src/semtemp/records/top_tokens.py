@@ -11,7 +11,7 @@ from semtemp._util.arrays import Floats, Integers
 
 TOP = 20
 # Where the favourite is set aside, the tokens that make up this share of the rest start sensible values.
-NUCLEUS = 0.85
+NUCLEUS = 0.87
 
 
 @dataclass(frozen=True)
