@@ -65,3 +65,17 @@ def test_a_token_that_the_schema_wrote_for_another_leaves_the_costs_finite(roomy
 def test_unique_values_have_not_run_out_because_a_hot_draw_took_a_used_one(roomy):
     schema, hot = of(a={"enum": list("abcdefghijkl")}), semtemp.Sampler(temperature=math.inf)
     assert len({one["a"] for one in drawn(drawing_of(roomy, schema, hot, unique=["a"]), 12)}) == 12
+
+
+def test_a_unique_text_is_empty_once_though_one_token_writes_it(smollm, monkeypatch):
+    [empty], ruled = engine_of(smollm).tokenizer.tokenize(' "",'), Row.ruled
+    is_empty = np.arange(engine_of(smollm).tokenizer.width) == empty
+
+    def changed(row, logits):
+        is_before_value = engine_of(smollm).tokenizer.decode(row.tokens).endswith('"a":')
+        return ruled(row, logits + np.float32(50 * is_before_value) * is_empty)
+
+    monkeypatch.setattr(Row, "ruled", changed)
+    schema = of(a={"type": "string", "maxLength": 20}, b={"type": "boolean"})
+    values = [one["a"] for one in drawn(drawing_of(smollm, schema, unique=["a"], batch_size=1), 3)]
+    assert (values[0], len(set(values))) == ("", 3)

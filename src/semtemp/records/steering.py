@@ -109,6 +109,7 @@ class FieldRule(Rule):
 
     def apply(self, prompt: Sequence[int], tokens: Sequence[int], logits: Floats) -> None:
         if not (value := self._begun()) or not (memory := value.treatment.memory):
+            self._rule_out_used_empty_string(logits)
             return
         costs = None
         if value.leaning is not None and len(tokens) == value.start:
@@ -228,6 +229,12 @@ class FieldRule(Rule):
             stage = Stage.DRAFT if treatment.evidence else Stage.FREE
             self.values.append(Value(name, treatment, len(self._pieces), stage))
         return self._open
+
+    def _rule_out_used_empty_string(self, logits: Floats) -> None:
+        """One token can write it whole, before any value has begun."""
+        treatment = self._treatments.get(self._cursor.field or "") if self._cursor.wants_value else None
+        if treatment and (memory := treatment.memory) and memory.unique and memory.has(b""):
+            logits[memory.spellings.empty_strings] -= FORBIDDEN
 
     def _end_opening(self, value: Value, written: bytes) -> None:
         is_unique = bool(value.treatment.memory and value.treatment.memory.unique)

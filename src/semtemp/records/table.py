@@ -68,6 +68,8 @@ class Table:
             self.counts[name][key := _identity(value)] += 1
             if self.counts[name][key] > self._commonest.get(name, (0, ""))[0]:
                 self._commonest[name] = self.counts[name][key], as_text(value)
+            if value == "" and name in self.plan.unique and (memory := self._treatments[name].memory):
+                memory.learn(b"", [])  # the model may have written it without beginning a value
 
     def discard(self, rule: FieldRule) -> None:
         """A record is not kept, so its unique values are free again."""
@@ -135,7 +137,9 @@ class Table:
                 "token_temperature": None,
                 "overrides": None,
             }
-            changes = plain | {"temperature": temperature} | ({"top_p": top_p} if top_p else {})
+            changes: dict[str, Any] = (
+                plain | {"temperature": temperature} | ({"top_p": top_p} if top_p else {})
+            )
             self._samplers[temperature, top_p] = Sampler(self.sampler.partition, **given | changes)
         return self._samplers[temperature, top_p]
 
