@@ -11,7 +11,7 @@ import numpy as np
 import semtemp
 from benchmarks.processes import cost
 from benchmarks.records.checkpoints import quantised
-from benchmarks.records.tasks import HELD_OUT
+from benchmarks.records.tasks import TUNING
 from benchmarks.timing import print_table
 from semtemp.api import recording
 from semtemp.api.model import engine_of
@@ -22,7 +22,7 @@ from semtemp.records.plan import plan_for
 from semtemp.records.schemas import Schema
 
 SIZES, RECORDS, ROUNDS = (10_000, 100_000), 48, 3
-[PERSON] = [task for task in HELD_OUT if task.name == "job-language-sport"]
+[PERSON] = [task for task in TUNING if task.name == "job-language-sport"]
 PROMPT = PERSON.prompt
 FEW_VALUES = {"type": "object", "properties": {"code": {"type": "string", "pattern": "^[a-z]{2}$"}}}
 

@@ -240,8 +240,9 @@ class Model:
         """`n` records that fit `schema`: dicts for a JSON Schema or its file, instances for a Pydantic model.
 
         The run avoids the values that it has used in its text fields, or in those that `vary` names, each
-        with a strength if wanted. It never repeats a value of a `unique` field; when those run out, it
-        raises a ValueError after the records that it has.
+        with a strength if wanted. A value that the context fixes is left alone. It never repeats a value of a
+        `unique` field. If those run out, or a record keeps failing, it raises a ValueError after the records
+        that it has.
         """
         from semtemp.api import recording  # the schema's libraries are slow to import
         from semtemp.records.plan import plan_for

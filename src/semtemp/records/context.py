@@ -92,6 +92,10 @@ class Context:
     def states(self, name: str, words: list[str]) -> bool:
         return self.prompt.states(words) or self.earlier(name).states(words)
 
+    def is_own(self, word: str) -> bool:
+        """Whether its prompt has the word, and another of the run's has not."""
+        return word in self.prompt.words and word not in self._shared_words
+
     @property
     def is_topic_alone(self) -> bool:
         """Whether it differs from the other prompts by a word or so, which is then nothing to extract."""

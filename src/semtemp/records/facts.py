@@ -6,12 +6,9 @@ context, in the run so far?
 """
 
 import heapq
-import math
 from collections import Counter, OrderedDict, defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
-
-import numpy as np
 
 from semtemp._util.arrays import Floats
 from semtemp.records.context import (
@@ -25,6 +22,7 @@ from semtemp.records.context import (
     words_of,
 )
 from semtemp.records.fields import Field
+from semtemp.records.habits import Habit
 from semtemp.records.json_tokens import Mask
 from semtemp.records.spellings import Spellings
 from semtemp.records.top_tokens import TopTokens
@@ -46,7 +44,6 @@ ENOUGH_CONTEXTS, DIGITS = 4, 4
 COPY_GAP = 3.5  # nats by which a token that copies may trail the favourite, in a field that often copies
 # The weight of the model's first token for the field alone: where the context distracts it, and informs it.
 TOWARDS_HABIT, AGAINST_HABIT = 1.0, -0.4
-UNHEARD_OF = -10.0  # a log-probability, below which tokens count alike
 MOST_OTHER_STARTS = 3
 FRAGMENT_COST = 3.0  # of a letter or two, which a distracted model would finish as it likes
 RECENT_CONTEXTS = 1024
@@ -76,9 +73,7 @@ class Evidence:
     def __init__(self, name: str, field: Field, spellings: Spellings, *, is_declared: bool) -> None:
         self._name, self._field, self._spellings, self._is_declared = name, field, spellings, is_declared
         self._options = Text(field.description)
-        self._alone: tuple[TopTokens, Floats, Floats] | None = (
-            None  # also its habit [V], and probabilities [V]
-        )
+        self._habit: Habit | None = None
         self._recent: OrderedDict[bytes, Verdict | None] = OrderedDict()  # by context
         self._contexts, self._squares, self._square_of_sums = 0, 0.0, 0.0
         self._sums = defaultdict[int, float](float)  # of the first token's probabilities, by spelling
@@ -89,13 +84,7 @@ class Evidence:
 
     def learn_habit(self, logits: Floats) -> None:
         """From the `logits` [V] of its first token, where the model is told of nothing but this field."""
-        classes, shares = self._spellings.classes, np.exp(logits - np.logaddexp.reduce(logits))
-        habit = np.log(np.maximum(np.bincount(classes, shares)[classes], math.exp(UNHEARD_OF))) - UNHEARD_OF
-        self._alone = (
-            TopTokens.of(logits),
-            np.where(logits > logits.min(), habit, 0).astype(np.float32),
-            shares,
-        )
+        self._habit = Habit(logits, self._spellings.classes)
 
     def observe(self, context: Context, first: TopTokens) -> bool:
         """Take in how a value would start. Returns whether it is worth drafting."""
@@ -180,12 +169,12 @@ class Evidence:
 
     def leaning(self) -> Floats | None:
         """What to add to the logits [V] of a free value's first token."""
-        if self._alone is None:
+        if self._habit is None:
             return None
         if self._is_distracted:
-            return TOWARDS_HABIT * self._alone[1] - FRAGMENT_COST * self._spellings.is_fragment
+            return TOWARDS_HABIT * self._habit.strength - FRAGMENT_COST * self._spellings.is_fragment
         within, across = self._likeness
-        return AGAINST_HABIT * self._alone[1] if across < within / 2 else None
+        return AGAINST_HABIT * self._habit.strength if across < within / 2 else None
 
     @property
     def is_long(self) -> bool:
@@ -226,7 +215,9 @@ class Evidence:
         probability, follows = draft.probability, self._follows_context
         if context.states(self._name, words) and (len(words) < QUOTED_WORDS or context.prompt.states(words)):
             is_quoted = len(words) >= QUOTED_WORDS and probability >= QUOTED
-            return is_quoted or probability >= POSSIBLE or follows or (3 * self._fixed >= self._judged > 1)
+            is_first_row = context.is_new and self._contexts < ENOUGH_CONTEXTS and context.is_own(words[0])
+            is_usual = follows or 3 * self._fixed >= self._judged > 1
+            return is_quoted or is_first_row or is_usual or probability >= POSSIBLE
         if self._is_declared:
             return False
         if words[0].isdigit() and len(words[0]) >= DIGITS and words[0] in context.prompt.words:
@@ -247,11 +238,11 @@ class Evidence:
         """Whether a draft that the model is unsure of is still a better guess than any other."""
         if len(words) >= QUOTED_WORDS and context.earlier(self._name).states(words):
             return False
-        if not self.names_for(context, draft) and not context.is_new and not draft.is_whole:
+        if self.names_for(context, draft):
+            return True
+        if not context.is_new and not draft.is_whole:
             return False
-        if self.names_for(context, draft) or (
-            not draft.is_used and context.earlier(self._name).shares(words[0])
-        ):
+        if not draft.is_used and context.earlier(self._name).shares(words[0]):
             return True
         if (
             draft.is_used
@@ -271,10 +262,8 @@ class Evidence:
         """
         if context.is_new or draft.probability >= CERTAIN or self._support(draft) >= FAIR_SUPPORT:
             return False
-        if (
-            self._supported >= OFTEN * self._judged
-        ):  # as a city is by its country, and New York is no less right
-            return False
+        if self._supported >= OFTEN * self._judged:
+            return False  # a country does tell its city, and New York is no less right for being usual
         return sum(heapq.nlargest(FEW, self._sums.values())) < CLOSED * self._contexts
 
     def _is_choice(self, context: Context, draft: Draft) -> bool:
@@ -292,11 +281,4 @@ class Evidence:
         return is_offered or (self._support(draft) < WEAK_SUPPORT and not context.values)
 
     def _support(self, draft: Draft) -> float:
-        """A token that is not among the likeliest for the field alone counts as the last of those."""
-        if self._alone is None:
-            return SUPPORT
-        classes, alone = self._spellings.classes, self._alone[0]
-        spelling = int(classes[draft.first.favourite(classes)])
-        habit = alone.by_class(classes).get(spelling, math.exp(alone.log_probs[-1]))
-        habit = min(1, habit / max(self._alone[2][draft.is_allowed].sum(), 1e-9))  # as a pattern leaves few
-        return math.log(draft.first.by_class(classes)[spelling] / habit)
+        return self._habit.support(draft.first, draft.is_allowed) if self._habit else SUPPORT

@@ -45,7 +45,7 @@ class TopTokens:
         beyond = np.maximum(1 - np.cumsum(np.exp(self.log_probs)), 1e-9)
         outside = (1 - NUCLEUS) * beyond[0]
         if beyond[-1] <= outside or len(beyond) < TOP:
-            return float(self.log_probs[min(np.count_nonzero(beyond > outside), len(beyond) - 1)])
+            return float(self.log_probs[min(int(np.sum(beyond > outside)), len(beyond) - 1)])
         # If p falls as rank ** -(1 + slope), the tokens beyond a rank have rank * p / slope between them.
         slope = np.clip(TOP * math.exp(self.log_probs[-1]) / beyond[-1], 0.5, 10)
         return float(self.log_probs[-1] + (1 + 1 / slope) * math.log(outside / beyond[-1]))
