@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,7 @@ import numpy as np
 from referencing import Registry
 from scipy.stats import binomtest
 
-import semtemp
-from benchmarks.records.checkpoints import kept
+from benchmarks.records.checkpoints import kept, quantised
 from benchmarks.timing import describe_machine, print_table
 from semtemp._util.errors import first_line
 from semtemp._util.files import cache_folder
@@ -21,7 +20,6 @@ from semtemp.backends import DEFAULT_MODEL
 from semtemp.records.schemas import Schema
 
 PROMPT = "Make up a realistic example."
-loaded = cache(semtemp.load)
 
 
 def refusal(schema: Any) -> str | None:
@@ -32,8 +30,8 @@ def refusal(schema: Any) -> str | None:
     return None
 
 
-def outcome(model: str, dtype: str, schema: Any, options: dict[str, int]) -> dict[str, Any]:
-    records = loaded(model, dtype=dtype).records(PROMPT, schema, seed=0, **options)
+def outcome(model: str, schema: Any, options: dict[str, int]) -> dict[str, Any]:
+    records = quantised(model).records(PROMPT, schema, seed=0, **options)
     try:
         return {"record": next(records)}
     except (StopIteration, ValueError) as error:
@@ -60,8 +58,7 @@ def share(label: str, count: int, total: int) -> list[object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path, help="JSON Lines, each with a `name` and a `schema`")
-    parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--dtype", default="bfloat16", help="float32 is faster on older CPUs")
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="it is run as a Q8_0 file, on llama.cpp")
     parser.add_argument("--max-tokens", type=int, help="of a record, in place of the default")
     parser.add_argument("--sample", type=int, help="draw records for only so many schemas, chosen at random")
     parser.add_argument("--output", type=Path, default=cache_folder() / "benchmarks" / "schemas")
@@ -76,8 +73,8 @@ def main() -> None:
     with progress("Schemas", len(chosen)) as tracker:
         for place in chosen:
             if place not in faults:
-                asked = given.model, given.dtype, lines[place]["schema"], options
-                if fault := fault_in(asked[2], kept(given.output, asked, partial(outcome, *asked))):
+                asked = given.model, lines[place]["schema"], options
+                if fault := fault_in(asked[1], kept(given.output, asked, partial(outcome, *asked))):
                     faults[place] = fault
             tracker.advance()
     for place, fault in sorted(faults.items()):
