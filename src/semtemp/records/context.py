@@ -96,6 +96,15 @@ class Context:
         """Whether its prompt has the word, and another of the run's has not."""
         return word in self.prompt.words and word not in self._shared_words
 
+    def mentions(self, name: str, words: list[str]) -> bool:
+        """Whether a value has a word that only an earlier value has, as a greeting has a name."""
+        own = self.earlier(name).words - self.prompt.words
+        return any(len(word) >= STEM and word in own for word in words)
+
+    @property
+    def has_own_words(self) -> bool:
+        return bool(self.prompt.words - self._shared_words)
+
     @property
     def is_topic_alone(self) -> bool:
         """Whether it differs from the other prompts by a word or so, which is then nothing to extract."""

@@ -10,6 +10,8 @@ from collections import Counter, OrderedDict, defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
 
+import numpy as np
+
 from semtemp._util.arrays import Floats
 from semtemp.records.context import (
     PROMPT,
@@ -41,6 +43,7 @@ DEPTH, DEPTH_PER_GUESS = 1.5, 4.0
 GUESS = 0.4  # of a field's mean probability, for a draft that the model has only guessed
 RELATED_GAP = 2.5  # nats by which a new value may trail the favourite, where earlier fields narrow it down
 ENOUGH_CONTEXTS, DIGITS = 4, 4
+RIVAL = 0.05  # the probability of first tokens that copy the row, from which they are not pushed against
 COPY_GAP = 3.5  # nats by which a token that copies may trail the favourite, in a field that often copies
 # The weight of the model's first token for the field alone: where the context distracts it, and informs it.
 TOWARDS_HABIT, AGAINST_HABIT = 1.0, -0.4
@@ -79,6 +82,7 @@ class Evidence:
         self._sums = defaultdict[int, float](float)  # of the first token's probabilities, by spelling
         self._sources = Counter[str]()  # that the favourite first token has copied
         self._judged = self._fixed = self._echoes = self._long = self._supported = 0  # contexts
+        self._mentions = 0  # drafts that have a word of an earlier value
         self._tested = self._guesses = 0  # values that a later field depended on
         self._sureness = 0.0  # the sum of their drafts' probabilities
 
@@ -103,7 +107,9 @@ class Evidence:
             return False
         is_early = self._contexts <= 4 * ENOUGH_CONTEXTS and (context.is_new or bool(context.values))
         is_open = is_early or self._follows_context or self._often_copies or self._is_mostly_fixed
-        return is_open or bool(source) or max(shares.values()) >= POSSIBLE
+        return (
+            is_open or bool(source) or max(shares.values()) >= POSSIBLE or self._may_be_fixed(context, first)
+        )
 
     def names_for(self, context: Context, draft: Draft) -> list[str]:
         """If the draft is an e-mail address or a login, the words of the name that it should be made from."""
@@ -138,11 +144,14 @@ class Evidence:
             not self._is_mostly_fixed and context.is_echo(draft.text, self._name, self._field)
         )
         self._echoes += is_first and is_echo and not is_fixed and bool(context.values)
+        self._mentions += is_first and not is_echo and context.mentions(self._name, words)
         # Several records for one prompt are meant to differ, unless an earlier field says otherwise.
         may_stand = not is_echo and not self._is_declared and (is_first or bool(context.values))
         verdict = Verdict.FREE
         if is_fixed or (may_stand and self._stands_unsure(context, draft, words)):
             verdict = Verdict.CHOICE if is_fixed and self._is_choice(context, draft) else Verdict.FIXED
+        elif self._may_be_fixed(context, draft.first):
+            verdict = Verdict.CHOICE
         if key in self._recent:
             self._recent[key] = verdict
         return verdict
@@ -242,7 +251,9 @@ class Evidence:
             return True
         if not context.is_new and not draft.is_whole:
             return False
-        if not draft.is_used and context.earlier(self._name).shares(words[0]):
+        if not draft.is_used and (
+            context.earlier(self._name).shares(words[0]) or context.mentions(self._name, words)
+        ):
             return True
         if (
             draft.is_used
@@ -254,6 +265,16 @@ class Evidence:
             return False
         is_settled = self._sureness >= SURE_ON_AVERAGE * self._judged
         return self._is_mostly_fixed or (self._follows_context and (is_settled or not draft.is_used))
+
+    def _may_be_fixed(self, context: Context, first: TopTokens) -> bool:
+        """Whether a draft can miss a value that the context does fix, so that a push could do harm."""
+        if self._is_declared or asks_for_name(self._name, self._field):
+            return False
+        if self._judged >= ENOUGH_CONTEXTS and self._mentions >= SELDOM * self._judged and not self.is_long:
+            return True
+        starts = [self._spellings.words[token] for token in first.ids]
+        copies = [len(start) > 1 and context.source(self._name, start) == PROMPT for start in starts]
+        return context.has_own_words and bool(np.exp(first.log_probs[copies]).sum() >= RIVAL)
 
     def _is_habit(self, context: Context, draft: Draft) -> bool:
         """Whether the model only falls back on it, in a field that leans on values which it has made up.
