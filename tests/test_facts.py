@@ -73,6 +73,16 @@ def test_each_address_fits_its_name_and_no_name_is_a_placeholder(smollm, unique)
         assert any(word in one["email"].lower() for word in re.findall(r"\w{3,}", one["name"].lower()))
 
 
+def test_addresses_fit_under_other_keys_and_late_in_a_run(smollm):
+    schema = of(guest=described("a made-up name"), contact=described("their e-mail address"))
+    found = table(smollm, [f"Book table {number} for a guest." for number in range(32)], schema)
+    fitting = [
+        any(word in one["contact"].lower() for word in re.findall(r"\w{3,}", one["guest"].lower()))
+        for one in found
+    ]
+    assert sum(fitting) >= 30
+
+
 def test_colours_come_again_before_other_words_do(smollm):
     schema = of(color=described("their favorite color"))
     found = [one["color"].lower() for one in table(smollm, ["Make up a person."], schema, 60)]
@@ -127,7 +137,7 @@ def test_placeholders(value, name, expected):
 def test_an_address_fits_a_name(address, fits):
     context = Context(Text("Go"), set(), b"", is_new=True)
     context.values += [("name", ["ann", "lee"]), ("city", ["oslo"])]
-    assert context.fits(address, context.names([])) == fits
+    assert context.fits(address, context.names([], {"name"})) == fits
 
 
 @pytest.mark.parametrize("exponent", [1.6, 2, 3])

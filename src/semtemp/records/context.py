@@ -113,10 +113,10 @@ class Context:
     def has_source(self, name: str, words: list[str]) -> bool:
         return bool(words) and (self.prompt.shares(words[0]) or self.earlier(name).shares(words[0]))
 
-    def names(self, sources: list[str]) -> list[str]:
+    def names(self, sources: list[str], name_fields: Container[str]) -> list[str]:
         """The words of the name that an e-mail address is made from. `sources` are its usual fields."""
         values = {field: words for field, words in self.values if 0 < len(words) <= LONGEST_NAME}
-        named = [field for field in values if "name" in words_of(field)]
+        named = [field for field in values if field in name_fields]
         source = next(
             (one for one in (*sources, *reversed(named)) if one in values and (one in named or not named)), ""
         )

@@ -7,6 +7,7 @@ context, in the run so far?
 
 import heapq
 from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -73,7 +74,13 @@ class Draft:
 class Evidence:
     """About one field. One that the user has named `is_declared` free, except where its value is stated."""
 
-    def __init__(self, name: str, field: Field, spellings: Spellings, *, is_declared: bool) -> None:
+    def __init__(
+        self, name: str, field: Field, spellings: Spellings, name_fields: Container[str], *, is_declared: bool
+    ) -> None:
+        self._name_fields, self._is_address = (
+            name_fields,
+            asks_for_address(name, field) or asks_for_login(name),
+        )
         self._name, self._field, self._spellings, self._is_declared = name, field, spellings, is_declared
         self._options = Text(field.description)
         self._habit: Habit | None = None
@@ -106,18 +113,23 @@ class Evidence:
         if self._recent.get(key) is Verdict.FREE:
             return False
         is_early = self._contexts <= 4 * ENOUGH_CONTEXTS and (context.is_new or bool(context.values))
-        is_open = is_early or self._follows_context or self._often_copies or self._is_mostly_fixed
+        is_open = (
+            is_early
+            or self._is_address
+            or self._follows_context
+            or self._often_copies
+            or self._is_mostly_fixed
+        )
         return (
             is_open or bool(source) or max(shares.values()) >= POSSIBLE or self._may_be_fixed(context, first)
         )
 
     def names_for(self, context: Context, draft: Draft) -> list[str]:
         """If the draft is an e-mail address or a login, the words of the name that it should be made from."""
-        is_asked = asks_for_address(self._name, self._field) or asks_for_login(self._name)
-        if draft.text.count(" ") > 1 or not draft.text or not (is_asked or "@" in draft.text):
+        if draft.text.count(" ") > 1 or not draft.text or not (self._is_address or "@" in draft.text):
             return []
         sources = [name for name, _ in self._sources.most_common() if name != PROMPT]
-        return [] if asks_for_name(self._name, self._field) else context.names(sources)
+        return [] if asks_for_name(self._name, self._field) else context.names(sources, self._name_fields)
 
     def copying_starts(self, context: Context, draft: Draft) -> list[int]:
         """First tokens for further drafts, if this one fails to copy what the field's others do."""

@@ -8,7 +8,7 @@ from typing import Any
 from semtemp.backends.tokenizer import Tokenizer
 from semtemp.core.prompts import Prompt
 from semtemp.core.settings import Settings
-from semtemp.records.context import Context, Text
+from semtemp.records.context import Context, Text, asks_for_name
 from semtemp.records.facts import RECENT_CONTEXTS, Evidence
 from semtemp.records.fields import Field, values_of
 from semtemp.records.memory import Choice, Memory
@@ -30,6 +30,7 @@ class Table:
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by field and `_identity`
         self._commonest: dict[str, tuple[int, str]] = {}
         self._samplers: dict[tuple[float, float | None], Sampler] = {}
+        self._name_fields = {name for name, one in plan.schema.fields.items() if asks_for_name(name, one)}
         self._treatments = {
             name: self._treatment(name, one) for name, one in plan.schema.fields.items() if one.is_scalar
         }
@@ -124,7 +125,9 @@ class Table:
             field,
             samplers | {Stage.DRAFT: self._at(0)},
             memory,
-            Evidence(name, field, spellings, is_declared=plan.is_named and name in plan.vary),
+            Evidence(
+                name, field, spellings, self._name_fields, is_declared=plan.is_named and name in plan.vary
+            ),
             WordMemory(self._tokenizer.token_bytes, spellings.words, strength),
             keeps_drafts=own is None,
         )
