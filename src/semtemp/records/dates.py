@@ -11,7 +11,7 @@ from semtemp.records.matcher import Matcher
 
 YEAR_DIGITS, DATE_LENGTH = 4, 10
 # A model that knows when Napoleon was born overcomes these, and one that guesses does not.
-PLAUSIBLE = {range(1000, 1900): 2.0, range(1900, 2050): 0.0, range(2050, 2200): 4.0}
+PLAUSIBLE = {range(1000, 1900): 4.0, range(1900, 2050): 0.0, range(2050, 2200): 4.0}
 
 _STATED = re.compile(rb"(?<!\d)\d{4}(?!\d)|(?:(?<=\byear )|(?<=\bAD ))\d{1,3}\b|\b\d{1,3}(?= ?(?:AD|CE)\b)")
 _DAYS = [f"{datetime.date(2000, 1, 1) + datetime.timedelta(day):-%m-%d}".encode() for day in range(366)]
