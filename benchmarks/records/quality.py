@@ -1,4 +1,4 @@
-"""Whether `records` keeps the facts and varies the rest, on tasks that nothing was chosen on."""
+"""Whether `records` keeps the facts and varies the rest, on held-out tasks."""
 
 import sys
 from collections import defaultdict
