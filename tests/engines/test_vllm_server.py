@@ -215,6 +215,7 @@ def test_generate_gives_what_the_local_model_gives(cli, generate, folder, chat):
         json.loads(run.stdout) for run in (cli("generate", *command, "--json"), generate(*command, "--json"))
     )
     assert remote["semtemp"].pop("engine") == "vllm"
+    assert local["semtemp"].pop("weights")  # a server's are not known
     assert remote == local
     assert generate(*command).stdout.endswith(local["text"] + "\n")
 
@@ -381,6 +382,17 @@ def test_records_have_their_memory_on_a_server(cli, servers, monkeypatch, tmp_pa
         return {one["first_name"] for one in records}
 
     assert len(names()) >= max(14, 1.5 * len(names("--no-vary")))
+
+
+def test_records_keep_a_stated_value_on_a_server(cli, servers, monkeypatch, tmp_path):
+    monkeypatch.setenv("VLLM_API_KEY", KEY)
+    fields = {name: {"type": "string"} for name in ("first_name", "city")}
+    (schema := tmp_path / "schema.json").write_text(json.dumps({"properties": fields}))
+    job = "--schema", schema, "--server", servers[0].url, "-n", 12, "--seed", 0
+    result = cli("records", "Make up a customer who lives in Boston.", *job)
+    records = list(map(json.loads, result.stdout.splitlines()))
+    assert [one["city"] for one in records] == ["Boston"] * 12
+    assert len({one["first_name"] for one in records}) >= 10
 
 
 def test_records_stay_unique_across_a_resume_and_need_no_plugin(cli, servers, tmp_path):

@@ -13,7 +13,18 @@ PROMPT = "<prompt>"  # as a source of words, beside the fields
 LONGEST_NAME = 4  # in words
 STEM = 4  # letters that two words must share, to be forms of one
 # A made-up value that has one of the first words, or mostly the second, stands in for a real one.
-PLACEHOLDERS = {"anonymous", "doe", "ipsum", "lorem", "placeholder", "undefined", "user", "unknown", "xxx"}
+PLACEHOLDERS = {
+    "anonymous",
+    "anytown",
+    "doe",
+    "ipsum",
+    "lorem",
+    "placeholder",
+    "undefined",
+    "user",
+    "unknown",
+    "xxx",
+}
 FILLERS = {
     "a",
     "an",
