@@ -224,3 +224,14 @@ def test_a_record_comes_back_whole_from_its_row(is_typed):
 )
 def test_bad_flags_are_refused(records, flags, cause):
     assert_refused(records("Go", *flags), cause)
+
+
+def test_the_summary_counts_texts_that_nearly_repeat(records):
+    texts = [
+        "My printer stopped working this morning after the latest update was installed.",
+        "My printer stopped working this evening after the latest update was installed!",
+        "Could you send the invoice for March again, since ours has gone missing?",
+    ]
+    Path("schema.json").write_text(json.dumps(of(body={"enum": texts})))
+    result = records("Go", "-n", 3, "--unique", "body", "--seed", 1)
+    assert "body: 1 of 3 texts nearly repeat an earlier one." in result.stderr

@@ -168,6 +168,10 @@ def _summarise(drawing: "Drawing") -> None:
         rows.append([name, f"{len(table.counts[name]):,}", " ".join(shown.split()), f"{share:.0%}"])
     with redirect_stdout(sys.stderr):
         print_table(["field", "different values", "commonest", "its share"], rows)
+        for name, texts in table.near_duplicates.items():
+            if texts.found:
+                count = f"{texts.found:,} of {texts.texts:,} texts"
+                print(f"{printable(name)}: {count} nearly repeat an earlier one.")
         if drawing.redrawn:
             print(
                 f"Drawn again: {', '.join(f'{times:,} {cause}' for cause, times in drawing.redrawn.items())}."

@@ -12,6 +12,7 @@ from semtemp.records.context import Context, Text, asks_for_name
 from semtemp.records.facts import RECENT_CONTEXTS, Evidence
 from semtemp.records.fields import Field, values_of
 from semtemp.records.memory import Choice, Memory
+from semtemp.records.near_duplicates import NearDuplicates
 from semtemp.records.plan import Plan
 from semtemp.records.spellings import CLOSING, Spellings, folded
 from semtemp.records.steering import OPENING_TOKENS, FieldRule, Stage, Treatment
@@ -28,6 +29,7 @@ class Table:
     def __init__(self, plan: Plan, tokenizer: Tokenizer, sampler: Sampler) -> None:
         self.plan, self.sampler, self._tokenizer = plan, sampler, tokenizer
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by field and `_identity`
+        self.near_duplicates: defaultdict[str, NearDuplicates] = defaultdict(NearDuplicates)
         self._commonest: dict[str, tuple[int, str]] = {}
         self._samplers: dict[tuple[float, float | None], Sampler] = {}
         self._name_fields = {name for name, one in plan.schema.fields.items() if asks_for_name(name, one)}
@@ -67,6 +69,8 @@ class Table:
     def keep(self, record: Any) -> None:
         for name, value in values_of(record, self.plan.schema.fields):
             self.counts[name][key := _identity(value)] += 1
+            if isinstance(value, str):
+                self.near_duplicates[name].add(value)
             if self.counts[name][key] > self._commonest.get(name, (0, ""))[0]:
                 self._commonest[name] = self.counts[name][key], as_text(value)
             if value == "" and name in self.plan.unique and (memory := self._treatments[name].memory):
